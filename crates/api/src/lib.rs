@@ -1,0 +1,1 @@
+//! Compile and run XLA programs on the CPU, in safe Rust.

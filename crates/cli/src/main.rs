@@ -1,0 +1,3 @@
+//! Run, time, compare and explain XLA programs.
+
+fn main() {}

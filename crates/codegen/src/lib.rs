@@ -1,0 +1,1 @@
+//! Fusion, and the lowering of fusions to the kernel IR.

@@ -1,0 +1,1 @@
+//! The reference evaluator that gives the IR its meaning.

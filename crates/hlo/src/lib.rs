@@ -1,0 +1,1 @@
+//! Readers of HLO protos and HLO text.

@@ -1,0 +1,1 @@
+//! The IR of pjrt-rust-cpu: types, builder, verifier and printer.

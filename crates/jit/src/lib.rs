@@ -1,0 +1,1 @@
+//! Back ends that turn the kernel IR into machine code.

@@ -1,0 +1,1 @@
+//! Loop nests independent of vector width, and math functions written in them.

@@ -1,0 +1,1 @@
+//! A safe client of any PJRT plugin.

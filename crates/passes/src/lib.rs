@@ -1,0 +1,1 @@
+//! Passes that expand and simplify the IR.

@@ -1,0 +1,1 @@
+//! A PJRT plugin that runs XLA programs on the CPU.

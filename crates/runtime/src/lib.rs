@@ -1,0 +1,1 @@
+//! Buffers, memory planning, thunks and the executor.

@@ -1,0 +1,1 @@
+//! Readers of StableHLO text and bytecode.

@@ -1,0 +1,1 @@
+//! Protocol buffer messages of HLO, compile options and shardings.

@@ -1,0 +1,1 @@
+//! Sorts, transposes, scans and Fourier transforms.

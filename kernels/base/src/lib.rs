@@ -1,0 +1,1 @@
+//! The thread pool and instruction set choice that pjrt-rust-cpu's kernels share.

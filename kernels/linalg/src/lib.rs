@@ -1,0 +1,1 @@
+//! Batched factorizations with LAPACK's conventions.

@@ -1,0 +1,1 @@
+//! Tuned CPU routines over slices and strides.
