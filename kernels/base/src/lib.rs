@@ -1,1 +1,49 @@
 //! The thread pool and instruction set choice that pjrt-rust-cpu's kernels share.
+//!
+//! ```
+//! use pjrt_cpu_kernels_base::Threads;
+//!
+//! let mut squares = vec![0; 1000];
+//! Threads::new(2).for_each_chunk(&mut squares, 100, |index, chunk| {
+//!     for (i, square) in (index * 100..).zip(chunk) {
+//!         *square = i * i;
+//!     }
+//! });
+//! assert_eq!(squares[999], 998_001);
+//! ```
+
+mod float_mode;
+mod isa;
+mod pool;
+mod scratch;
+mod shared_slice;
+mod threads;
+
+pub use float_mode::{FloatMode, FloatModeGuard};
+pub use isa::{Isa, ParseIsaError};
+pub use scratch::{OutOfMemory, Scratch};
+pub use shared_slice::SharedSlice;
+pub use threads::{Threads, default_thread_count};
+
+/// What a kernel may use of the machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    /// The widest instruction set to use.
+    pub isa: Isa,
+    /// The threads to split work over.
+    pub threads: &'a Threads,
+}
+
+impl Context<'_> {
+    /// The same instruction set on the calling thread only.
+    pub fn serial(self) -> Context<'static> {
+        Context { isa: self.isa, threads: Threads::single() }
+    }
+}
+
+impl Default for Context<'_> {
+    /// The best instruction set, on the calling thread only.
+    fn default() -> Self {
+        Context { isa: Isa::best(), threads: Threads::single() }
+    }
+}

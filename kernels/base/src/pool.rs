@@ -1,0 +1,272 @@
+//! Hands jobs to rayon's threads without a system call.
+//!
+//! Waking a sleeping thread takes tens of microseconds, longer than many kernels. So a woken thread
+//! becomes a *helper*: it watches a shared board for jobs until none has come for a while. The
+//! caller of a job works on it too, and waits only for helpers that have joined it.
+
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::hint::spin_loop;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::FloatMode;
+
+pub(crate) const MAX_TASKS: usize = u32::MAX as usize;
+const WATCH_TIME: Duration = Duration::from_micros(500);
+/// Spins between offers of the core to other threads, which matter when cores are scarce.
+const SPINS_PER_YIELD: usize = 512;
+const STACK_BYTES: usize = 8 << 20;
+
+// The fields of `Posting::state`.
+const JOINED_MASK: u64 = OPEN - 1;
+const OPEN: u64 = 1 << 16;
+const SERIAL_STEP: u64 = OPEN << 1;
+
+fn is_new_job(state: u64, last_serial: u64) -> bool {
+    state & OPEN != 0 && state / SERIAL_STEP != last_serial
+}
+
+type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+
+#[derive(Clone, Copy)]
+struct Job {
+    work: *const Work<'static>,
+    workers: usize,
+    float_mode: FloatMode,
+}
+
+/// The current job, on one cache line.
+#[repr(align(128))]
+struct Posting {
+    /// The job's serial number, whether helpers may still join, and how many are in it.
+    state: AtomicU64,
+    job: UnsafeCell<Option<Job>>,
+}
+
+// SAFETY: `job` is written only by the holder of `Board::taken` while the posting is closed, and read
+// only by helpers that joined while it was open. The work that it points to is `Sync`.
+unsafe impl Sync for Posting {}
+// SAFETY: as above; nothing in a posting belongs to one thread.
+unsafe impl Send for Posting {}
+
+/// One worker's unclaimed tasks: the start in the low half and the end in the high half.
+#[derive(Default)]
+#[repr(align(128))]
+struct Share(AtomicU64);
+
+impl Share {
+    fn set(&self, start: u64, end: u64) {
+        self.0.store(end << 32 | start, Relaxed);
+    }
+
+    fn claim(&self, shrink: impl Fn(u64) -> u64) -> Option<u64> {
+        self.0.try_update(Relaxed, Relaxed, |bits| (u64::from(bits as u32) < bits >> 32).then(|| shrink(bits))).ok()
+    }
+
+    fn take_first(&self) -> Option<usize> {
+        self.claim(|bits| bits + 1).map(|bits| bits as u32 as usize)
+    }
+
+    fn take_last(&self) -> Option<usize> {
+        self.claim(|bits| bits - (1 << 32)).map(|bits| (bits >> 32) as usize - 1)
+    }
+}
+
+struct Board {
+    posting: Posting,
+    /// Held by the caller whose job has the threads.
+    taken: AtomicBool,
+    shares: Box<[Share]>,
+    /// Which workers have a helper that is watching or about to.
+    awake: Box<[AtomicBool]>,
+    /// While this is not zero, helpers give their threads back to rayon.
+    dismissals: Dismissals,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Dismissals(AtomicUsize);
+
+impl Board {
+    fn work_on(&self, job: Job, worker: usize) {
+        // SAFETY: the job's caller does not return while any worker is in the job.
+        let work = unsafe { &*job.work };
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            while let Some(task) = self.shares[worker].take_first() {
+                work(task, worker);
+            }
+            for other in (worker + 1..job.workers).chain(0..worker) {
+                while let Some(task) = self.shares[other].take_last() {
+                    work(task, worker);
+                }
+            }
+        }));
+        if let Err(panic) = outcome {
+            self.shares.iter().for_each(|share| share.set(0, 0));
+            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+        }
+    }
+
+    /// Waits for an open job other than `last`.
+    fn watch(&self, last: u64) -> bool {
+        let start = Instant::now();
+        loop {
+            for _ in 0..SPINS_PER_YIELD {
+                if is_new_job(self.posting.state.load(Relaxed), last) {
+                    return true;
+                } else if self.dismissals.0.load(Relaxed) != 0 {
+                    return false;
+                }
+                spin_loop();
+            }
+            if start.elapsed() > WATCH_TIME {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+    }
+
+    /// Marks the helper as asleep, unless a job came just then and its caller thought it awake.
+    fn try_retire(&self, worker: usize, last: u64) -> bool {
+        self.awake[worker].store(false, SeqCst);
+        !is_new_job(self.posting.state.load(SeqCst), last) || self.awake[worker].swap(true, SeqCst)
+    }
+
+    fn help(&self, worker: usize) {
+        let mut last = 0;
+        while self.watch(last) || !self.try_retire(worker, last) {
+            let state = self.posting.state.fetch_add(1, Acquire);
+            last = state / SERIAL_STEP;
+            // SAFETY: this helper joined an open posting, so the job stays as it is until it leaves.
+            let job = (state & OPEN != 0).then(|| unsafe { *self.posting.job.get() }).flatten();
+            if let Some(job) = job.filter(|job| worker < job.workers) {
+                let _mode = job.float_mode.enter();
+                self.work_on(job, worker);
+            }
+            self.posting.state.fetch_sub(1, Release);
+        }
+    }
+
+    /// Closes the posting and waits for those who joined.
+    fn close(&self) {
+        let mut state = self.posting.state.fetch_and(!OPEN, AcqRel);
+        let mut spins = 0;
+        while state & JOINED_MASK != 0 {
+            spins += 1;
+            if spins % SPINS_PER_YIELD == 0 {
+                std::thread::yield_now();
+            }
+            spin_loop();
+            state = self.posting.state.load(Acquire);
+        }
+    }
+}
+
+pub(crate) struct Pool {
+    /// `None` if the system would not start the threads.
+    rayon: Option<rayon::ThreadPool>,
+    board: Arc<Board>,
+    fork_depth: usize,
+}
+
+impl Pool {
+    pub(crate) fn new(count: usize) -> Pool {
+        watch_for_forks();
+        let board = Board {
+            posting: Posting { state: AtomicU64::new(0), job: UnsafeCell::new(None) },
+            taken: AtomicBool::new(false),
+            shares: (0..count).map(|_| Share::default()).collect(),
+            awake: (0..count).map(|_| AtomicBool::new(false)).collect(),
+            dismissals: Dismissals::default(),
+            panic: Mutex::new(None),
+        };
+        // Jobs need one thread fewer than `count`, but the caller of `install` only waits.
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES);
+        let rayon = builder.thread_name(|index| format!("pjrt-cpu-{index}")).build().ok();
+        Pool { rayon, board: Arc::new(board), fork_depth: FORK_DEPTH.load(Relaxed) }
+    }
+
+    /// Whether the pool was made before a fork, by the parent.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.fork_depth != FORK_DEPTH.load(Relaxed)
+    }
+
+    /// Runs the tasks, unless the threads are in use.
+    pub(crate) fn try_run(&self, tasks: usize, work: &Work<'_>) -> bool {
+        let board = &*self.board;
+        let Some(rayon) = &self.rayon else { return false };
+        if board.taken.swap(true, Acquire) {
+            return false;
+        }
+        let workers = tasks.min(board.shares.len());
+        let boundary = |worker: usize| (tasks as u64 * worker as u64).div_ceil(workers as u64);
+        for (worker, share) in board.shares[..workers].iter().enumerate() {
+            share.set(boundary(worker), boundary(worker + 1));
+        }
+        // SAFETY: only the lifetime changes, and `close` below outlasts every use of the pointer.
+        let work = unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) };
+        let job = Job { work, workers, float_mode: FloatMode::current() };
+        // SAFETY: this thread holds `taken`, and the posting is closed.
+        unsafe { *board.posting.job.get() = Some(job) };
+        board.posting.state.fetch_add(SERIAL_STEP | OPEN, SeqCst);
+        self.wake_helpers(rayon, workers);
+        board.work_on(job, 0);
+        board.close();
+        let panic = board.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        board.taken.store(false, Release);
+        panic.is_none_or(|panic| resume_unwind(panic))
+    }
+
+    fn wake_helpers(&self, rayon: &rayon::ThreadPool, workers: usize) {
+        for (worker, awake) in self.board.awake[..workers].iter().enumerate().skip(1) {
+            if !awake.load(SeqCst) && !awake.swap(true, SeqCst) {
+                let board = Arc::clone(&self.board);
+                rayon.spawn(move || board.help(worker));
+            }
+        }
+    }
+
+    pub(crate) fn install<R: Send>(&self, work: impl FnOnce(usize) -> R + Send) -> R {
+        let Some(rayon) = &self.rayon else { return work(1) };
+        let float_mode = FloatMode::current();
+        self.board.dismissals.0.fetch_add(1, Relaxed);
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            rayon.install(|| {
+                let _mode = float_mode.enter();
+                work(rayon.current_num_threads())
+            })
+        }));
+        self.board.dismissals.0.fetch_sub(1, Relaxed);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.board.dismissals.0.fetch_add(1, Relaxed);
+    }
+}
+
+/// Grows in the child at each fork.
+static FORK_DEPTH: AtomicUsize = AtomicUsize::new(0);
+
+fn watch_for_forks() {
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            FORK_DEPTH.fetch_add(1, Relaxed);
+        }
+        // A `Once` could be left locked by a fork, and registering twice does no harm.
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        if !WATCHING.load(Acquire) {
+            // SAFETY: the handler only changes an atomic, which is allowed in a forked child.
+            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+            WATCHING.store(true, Release);
+        }
+    }
+}

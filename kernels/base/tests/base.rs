@@ -1,0 +1,111 @@
+//! Tests of the threads, the working memory and the instruction set choice.
+
+use std::hint::black_box;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use pjrt_cpu_kernels_base::{FloatMode, Isa, OutOfMemory, Scratch, Threads};
+
+/// Runs `work` on both of two threads. A worker that has a task cannot take the other as well.
+fn on_both(threads: &Threads, work: impl Fn(usize) + Sync) {
+    let barrier = Barrier::new(2);
+    threads.run(2, &|_, worker| {
+        barrier.wait();
+        work(worker);
+    });
+}
+
+fn assert_each_task_runs_once(threads: &Threads, tasks: usize) {
+    let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
+    threads.run(tasks, &|task, worker| {
+        assert!(worker < threads.count().min(tasks));
+        runs[task].fetch_add(1, Ordering::Relaxed);
+    });
+    assert!(runs.into_iter().all(|count| count.into_inner() == 1));
+}
+
+#[test]
+fn each_task_runs_once() {
+    for threads in [1, 2, 7].map(Threads::new) {
+        (0..300).for_each(|tasks| assert_each_task_runs_once(&threads, tasks));
+    }
+}
+
+#[test]
+fn calls_may_nest_and_overlap() {
+    let threads = Threads::new(3);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| threads.run(50, &|task, _| assert_each_task_runs_once(&threads, task)));
+        }
+    });
+}
+
+#[test]
+fn a_helpers_panic_reaches_the_caller() {
+    let threads = Threads::new(2);
+    let outcome = catch_unwind(AssertUnwindSafe(|| on_both(&threads, |worker| assert!(worker == 0, "from a helper"))));
+    assert_eq!(outcome.unwrap_err().downcast_ref::<&str>(), Some(&"from a helper"));
+    assert_each_task_runs_once(&threads, 10);
+}
+
+#[test]
+fn a_failure_reaches_the_caller() {
+    assert_eq!(Threads::new(2).try_run(9, &|task, _| if task == 7 { Err(task) } else { Ok(()) }), Err(7));
+}
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn helpers_take_the_callers_float_mode() {
+    let threads = Threads::new(2);
+    let subnormal = || (black_box(f32::MIN_POSITIVE) / 2.0).to_bits();
+    let guard = FloatMode::FLUSH_TO_ZERO.enter();
+    on_both(&threads, |_| assert_eq!(subnormal(), 0));
+    drop(guard);
+    on_both(&threads, |_| assert_ne!(subnormal(), 0));
+}
+
+#[test]
+fn rayon_runs_on_the_same_threads() {
+    assert_eq!(Threads::new(3).install(|count| (count, rayon::current_num_threads())), (3, 3));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_forked_child_gets_new_threads() {
+    let threads = Threads::new(2);
+    on_both(&threads, |_| ());
+    let mut status = -1;
+    // SAFETY: the child uses only the pool and the allocator, and exits without unwinding.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(30);
+            on_both(&threads, |_| ());
+            libc::_exit(0);
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    assert_eq!(status, 0);
+}
+
+#[test]
+fn scratch_is_aligned_recycled_and_fallible() {
+    let first = Scratch::<f32>::new(5000).unwrap();
+    let address = first.as_ptr().addr();
+    assert_eq!((first.len(), address % 64), (5000, 0));
+    assert_ne!(Scratch::<u8>::new(1).unwrap().as_ptr().addr(), address);
+    drop(first);
+    assert_eq!(Scratch::<f64>::new(2000).unwrap().as_ptr().addr(), address);
+    assert_eq!(Scratch::<u8>::new(1 << 62).err(), Some(OutOfMemory { bytes: 1 << 62 }));
+}
+
+#[test]
+fn instruction_sets_parse_from_their_names() {
+    assert_eq!(Isa::available().last(), Some(&Isa::best()));
+    for isa in [Isa::Portable, Isa::Avx2, Isa::Avx512] {
+        assert_eq!(isa.to_string().parse(), Ok(isa));
+    }
+    assert!("sse".parse::<Isa>().unwrap_err().to_string().contains("\"sse\""));
+}
