@@ -1,1 +1,20 @@
-//! Protocol buffer messages of HLO, compile options and shardings.
+//! The protocol buffer messages in which XLA's clients exchange programs, compile options and shardings.
+//!
+//! Messages and fields keep XLA's names, and nested ones are at the top level. Only the fields that matter to a CPU
+//! backend are declared: decoding skips the others, so encoding again drops them.
+
+#![forbid(unsafe_code)]
+
+mod attributes;
+mod instruction;
+mod module;
+mod options;
+mod shape;
+mod sharding;
+
+pub use attributes::*;
+pub use instruction::*;
+pub use module::*;
+pub use options::*;
+pub use shape::*;
+pub use sharding::*;
