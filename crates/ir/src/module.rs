@@ -1,0 +1,66 @@
+//! A whole program, with what its client needs to know about its arguments and results.
+
+use crate::{Computation, Dims};
+
+/// How an array is spread over the partitions of a program.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Sharding {
+    /// Every partition holds the whole array.
+    Replicated,
+    /// The array is cut into equal tiles, the last ones padded if they must be.
+    Tiled {
+        /// The number of tiles along each dimension.
+        tiles: Dims,
+        /// Every partition once, in the row-major order of the tiles. If there are more partitions than tiles, each
+        /// tile takes a run of neighbours in this list, and the partitions at the same place in their runs hold one
+        /// whole copy of the array between them.
+        partitions: Vec<usize>,
+    },
+}
+
+/// Whether a run may reuse an argument's memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Donation {
+    /// It may not.
+    #[default]
+    None,
+    /// For any result of the same size.
+    Any,
+    /// For the result with this index.
+    Result(usize),
+}
+
+/// What a program says about one of its parameters or results.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Port {
+    /// How it is spread over partitions, or `None` if the backend may choose.
+    pub sharding: Option<Sharding>,
+    /// The kind of memory that it asks for, such as `pinned_host`.
+    pub memory_kind: Option<String>,
+    /// The minor-to-major order that it asks for.
+    pub layout: Option<Dims>,
+    /// Whether a parameter is donated.
+    pub donation: Donation,
+}
+
+/// A program as a reader delivers it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// The program's name, for messages and dumps.
+    pub name: String,
+    /// The function to run, with global shapes.
+    pub entry: Computation,
+    /// One entry for each parameter of `entry`.
+    pub parameters: Vec<Port>,
+    /// One entry for each result of `entry`.
+    pub results: Vec<Port>,
+}
+
+impl Module {
+    /// A program that says nothing special about its parameters and results.
+    pub fn new(name: impl Into<String>, entry: Computation) -> Self {
+        let parameters = vec![Port::default(); entry.parameters().len()];
+        let results = vec![Port::default(); entry.results().len()];
+        Self { name: name.into(), entry, parameters, results }
+    }
+}
