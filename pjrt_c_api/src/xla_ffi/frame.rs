@@ -149,15 +149,15 @@ pub struct XLA_FFI_CallFrame {
 #[derive(Clone, Copy)]
 pub struct XLA_FFI_Handler_Bundle {
     /// Called once, when compiling.
-    pub instantiate: Option<XLA_FFI_Handler>,
+    pub instantiate: XLA_FFI_Function<XLA_FFI_CallFrame>,
     /// Called before each run, to ask for resources.
-    pub prepare: Option<XLA_FFI_Handler>,
+    pub prepare: XLA_FFI_Function<XLA_FFI_CallFrame>,
     /// Called before each run, after `prepare`.
-    pub initialize: Option<XLA_FFI_Handler>,
+    pub initialize: XLA_FFI_Function<XLA_FFI_CallFrame>,
     /// Does the work.
-    pub execute: Option<XLA_FFI_Handler>,
+    pub execute: XLA_FFI_Function<XLA_FFI_CallFrame>,
     /// Records the work for an accelerator.
-    pub record: Option<XLA_FFI_Handler>,
+    pub record: XLA_FFI_Function<XLA_FFI_CallFrame>,
 }
 
 /// The number of a registered type; zero is unknown.

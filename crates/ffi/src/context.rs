@@ -1,0 +1,111 @@
+//! What handlers can reach while they run.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use pjrt_c_api::XLA_FFI_ExecutionStage as Stage;
+use pjrt_cpu_kernels_base::Threads;
+
+use crate::Deleter;
+
+/// Values that a client passes to the handlers of one run, by type id. The client keeps them alive.
+#[derive(Clone, Debug, Default)]
+pub struct UserData(Vec<(i64, usize)>);
+
+impl UserData {
+    /// No values.
+    pub const fn new() -> UserData {
+        UserData(Vec::new())
+    }
+
+    /// Adds a value, in the place of any earlier one of its type.
+    pub fn insert(&mut self, type_id: i64, data: *mut c_void) {
+        self.0.retain(|&(id, _)| id != type_id);
+        self.0.push((type_id, data.expose_provenance()));
+    }
+
+    /// The value of this type.
+    pub fn get(&self, type_id: i64) -> Option<*mut c_void> {
+        self.0
+            .iter()
+            .find(|&&(id, _)| id == type_id)
+            .map(|&(_, address)| std::ptr::with_exposed_provenance_mut(address))
+    }
+}
+
+/// The run that a call is part of.
+#[derive(Clone, Copy, Debug)]
+pub struct Environment<'a> {
+    /// What the client passed.
+    pub user_data: &'a UserData,
+    /// The threads that take the handler's tasks.
+    pub threads: &'a Threads,
+    /// The number of the device that runs the call.
+    pub device_ordinal: i32,
+    /// A number that all calls of one run share.
+    pub run_id: i64,
+}
+
+impl Default for Environment<'_> {
+    /// No user data, on the calling thread of device 0.
+    fn default() -> Self {
+        static EMPTY: UserData = UserData::new();
+        Environment { user_data: &EMPTY, threads: Threads::single(), device_ordinal: 0, run_id: 0 }
+    }
+}
+
+/// An object that one stage of a handler made for the later ones.
+pub(crate) struct State {
+    pub(crate) type_id: i64,
+    pub(crate) object: *mut c_void,
+    pub(crate) deleter: Deleter,
+}
+
+// SAFETY: the FFI lets a host use and free state on any thread.
+unsafe impl Send for State {}
+// SAFETY: the host only hands the pointer out. Handlers that change their state must lock it.
+unsafe impl Sync for State {}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Some(deleter) = self.deleter {
+            // SAFETY: the handler gave the object up, and this is the deleter of its type.
+            unsafe { deleter(self.object) }
+        }
+    }
+}
+
+/// What an `XLA_FFI_InvokeContext` points to.
+pub(crate) struct Context<'a> {
+    pub(crate) environment: Environment<'a>,
+    /// The minor version of the FFI that the handler was built for.
+    pub(crate) version: i32,
+    instantiated: &'a OnceLock<State>,
+    prepared: OnceLock<State>,
+    initialized: OnceLock<State>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(environment: Environment<'a>, version: i32, instantiated: &'a OnceLock<State>) -> Self {
+        Context { environment, version, instantiated, prepared: OnceLock::new(), initialized: OnceLock::new() }
+    }
+
+    /// Where the state of a stage is kept, if that stage can have one.
+    pub(crate) fn state(&self, stage: Stage) -> Option<&OnceLock<State>> {
+        match stage {
+            Stage::INSTANTIATE => Some(self.instantiated),
+            Stage::PREPARE => Some(&self.prepared),
+            Stage::INITIALIZE => Some(&self.initialized),
+            _ => None,
+        }
+    }
+
+    /// Runs a task on another thread if there is one to spare, and otherwise at once.
+    pub(crate) fn schedule(&self, task: impl FnOnce() + Send + 'static) {
+        // A handler may block until its tasks end, so a worker must not queue them behind itself.
+        if rayon::current_thread_index().is_some() {
+            return task();
+        }
+        self.environment.threads.install(|workers| if workers > 1 { rayon::spawn(task) } else { task() });
+    }
+}
