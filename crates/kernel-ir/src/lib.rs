@@ -1,1 +1,24 @@
 //! Loop nests independent of vector width, and math functions written in them.
+//!
+//! A [`Kernel`] is a tree of statements over two sorts of values:
+//!
+//! - An [`Index`] is one 64-bit integer: a loop counter, an offset or an address.
+//! - A [`Value`] has one number in each *lane*. How many lanes there are is the back end's choice, and it is the same
+//!   throughout a kernel. A kernel with no [`Statement::ForLanes`] needs only one.
+//!
+//! Outside a lane loop all lanes hold the same number, except in a [`Var`] that a lane loop has set and
+//! [`Statement::FoldLanes`] has not yet folded. Values and indices are defined once, and are visible in the rest of
+//! their block and the blocks inside it. Only a [`Var`] carries anything out of a block or round a loop.
+#![forbid(unsafe_code)]
+
+mod builder;
+mod kernel;
+pub mod math;
+mod operands;
+
+pub use builder::Builder;
+pub use kernel::{
+    Address, Binary, Block, Comparison, Conversion, Index, IndexBinary, IndexOp, Kernel, Memory, Op, Routine,
+    Statement, Type, Unary, Value, Var,
+};
+pub use operands::Operand;

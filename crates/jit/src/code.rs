@@ -1,0 +1,85 @@
+//! A batch of compiled kernels.
+
+use std::sync::OnceLock;
+
+use pjrt_cpu_kernel_ir::Kernel;
+use pjrt_cpu_kernels_base::{Context, Isa};
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::mapping::Mapping;
+
+/// A compiled kernel: `(buffers, begin, end)`.
+///
+/// The caller keeps the [`Code`] alive, and passes buffers that hold all that the kernel reads and writes.
+pub type Entry = unsafe extern "C" fn(*const *mut u8, i64, i64);
+
+/// Every function starts at a multiple of this, and may align its constants by it.
+const ALIGNMENT: usize = 64;
+
+/// The number of values in a batch from which waking other threads pays.
+const PARALLEL_VALUES: usize = 2000;
+
+/// The machine code of some kernels, in memory that is freed with it.
+#[derive(Debug)]
+pub struct Code {
+    mapping: Mapping,
+    offsets: Vec<usize>,
+}
+
+impl Code {
+    /// Compiles kernels. Equal ones share their code.
+    pub fn compile(kernels: &[&Kernel], context: Context) -> Result<Code> {
+        let mut numbers = FxHashMap::default();
+        let mut distinct = Vec::new();
+        let mut number_of = |kernel| {
+            *numbers.entry(kernel).or_insert_with(|| {
+                distinct.push(kernel);
+                distinct.len() - 1
+            })
+        };
+        let numbers: Vec<usize> = kernels.iter().map(|&kernel| number_of(kernel)).collect();
+
+        let mut image = Vec::new();
+        let mut starts = Vec::with_capacity(distinct.len());
+        for function in compile_each(&distinct, context)? {
+            image.resize(image.len().next_multiple_of(ALIGNMENT), 0);
+            starts.push(image.len());
+            image.extend_from_slice(&function);
+        }
+        Ok(Code { mapping: Mapping::new(&image)?, offsets: numbers.into_iter().map(|number| starts[number]).collect() })
+    }
+
+    /// The function of the kernel at this place in the batch.
+    ///
+    /// # Panics
+    /// If the batch had no such kernel.
+    pub fn entry(&self, kernel: usize) -> Entry {
+        let address = self.bytes()[self.offsets[kernel]..].as_ptr();
+        // SAFETY: a function with this signature starts there, in executable memory.
+        unsafe { std::mem::transmute::<*const u8, Entry>(address) }
+    }
+
+    /// All the machine code and its constants.
+    pub fn bytes(&self) -> &[u8] {
+        self.mapping.bytes()
+    }
+}
+
+fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Vec<u8>>> {
+    let isa = context.isa.or_narrower();
+    if kernels.iter().map(|kernel| kernel.value_types.len()).sum::<usize>() < PARALLEL_VALUES {
+        return kernels.iter().map(|kernel| compile_one(kernel, isa)).collect();
+    }
+    let functions: Vec<_> = kernels.iter().map(|_| OnceLock::new()).collect();
+    context.threads.run(kernels.len(), &|task, _| {
+        functions[task].get_or_init(|| compile_one(kernels[task], isa));
+    });
+    functions.into_iter().map(|function| function.into_inner().expect("every task has run")).collect()
+}
+
+fn compile_one(kernel: &Kernel, isa: Isa) -> Result<Vec<u8>> {
+    let kernel = crate::analysis::without_dead_code(kernel);
+    let _ = isa;
+    crate::cranelift::compile(&kernel)
+}
