@@ -1,0 +1,123 @@
+//! Dot products, beside the `gemm` and `matrixmultiply` crates when there is one thread.
+
+mod operands;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pjrt_cpu_benches::{Bench, median_seconds};
+use pjrt_cpu_kernels_dot::Element::{self, *};
+use pjrt_cpu_kernels_dot::{Dot, DotDimensions, Layout};
+
+/// A name, the operands' type, `[batch, m, n, k]`, and whether each operand is normal or transposed.
+type Case = (&'static str, Element, [usize; 4], &'static str);
+
+const CASES: &[Case] = &[
+    ("square", F32, [1, 8, 8, 8], "nn"),
+    ("square", F32, [1, 16, 16, 16], "nn"),
+    ("square", F32, [1, 64, 64, 64], "nn"),
+    ("square", F32, [1, 128, 128, 128], "nn"),
+    ("square", F32, [1, 256, 256, 256], "nn"),
+    ("square", F64, [1, 6, 6, 6], "nn"),
+    ("square", F64, [1, 6, 6, 6], "nt"),
+    ("square", C64, [1, 512, 512, 512], "nn"),
+    ("large", F32, [1, 1024, 1024, 1024], "nn"),
+    ("large", F32, [1, 2048, 2048, 2048], "nn"),
+    ("large", F64, [1, 1024, 1024, 1024], "nn"),
+    ("narrow", Bf16, [1, 1024, 1024, 1024], "nn"),
+    ("narrow", S8, [1, 1024, 1024, 1024], "nn"),
+    ("layer", F32, [1, 512, 1024, 256], "nn"),
+    ("layer", F32, [1, 256, 3072, 768], "nn"),
+    ("layer", F32, [1, 128, 512, 784], "nn"),
+    ("layer", F32, [1, 512, 256, 1024], "nt"),
+    ("layer", F32, [1, 256, 1024, 512], "tn"),
+    ("layer", F32, [1, 784, 512, 128], "tn"),
+    ("vector", F32, [1, 1, 3072, 768], "nn"),
+    ("vector", F32, [1, 1, 768, 3072], "nn"),
+    ("vector", F32, [1, 1, 3072, 768], "nt"),
+    ("vector", F32, [1, 1, 8192, 4096], "nn"),
+    ("vector", Bf16, [1, 1, 3072, 768], "nn"),
+    ("vector", F32, [1, 1, 96, 48], "nn"),
+    ("vector", F64, [1, 200, 1, 10], "nn"),
+    ("vector", F64, [1, 1, 10, 200], "nn"),
+    ("skinny", F32, [1, 2, 3072, 768], "nn"),
+    ("skinny", F32, [1, 8, 3072, 768], "nn"),
+    ("skinny", F32, [1, 8, 3072, 768], "nt"),
+    ("skinny", F32, [1, 32, 3072, 768], "nn"),
+    ("skinny", Bf16, [1, 8, 3072, 768], "nn"),
+    ("tall", F32, [1, 32, 32, 100_000], "tn"),
+    ("tall", F32, [1, 100_000, 16, 16], "nn"),
+    ("batch", F32, [20_000, 4, 4, 4], "nn"),
+    ("batch", F64, [20_000, 3, 3, 3], "nn"),
+    ("batch", F32, [5000, 8, 8, 8], "nn"),
+    ("batch", F32, [32, 256, 256, 64], "nt"),
+    ("batch", F32, [32, 256, 64, 256], "nn"),
+];
+
+/// The row stride and the column stride of the left operand and of the right.
+fn strides([_, m, n, k]: [usize; 4], order: &str) -> [[usize; 2]; 2] {
+    [if order.starts_with('t') { [1, m] } else { [k, 1] }, if order.ends_with('t') { [1, k] } else { [n, 1] }]
+}
+
+/// The seconds that `gemm` and `matrixmultiply` take.
+fn baselines(sizes: [usize; 4], order: &str, lhs: &[f32], rhs: &[f32], result: &mut [f32]) -> [f64; 2] {
+    let [_, m, n, k] = sizes;
+    let [[a_row, a_column], [b_row, b_column]] = strides(sizes, order).map(|pair| pair.map(|stride| stride as isize));
+    [true, false].map(|uses_gemm| {
+        median_seconds(|| {
+            for ((a, b), c) in lhs.chunks(m * k).zip(rhs.chunks(k * n)).zip(result.chunks_mut(m * n)) {
+                let (a, b, c, c_row) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n as isize);
+                // SAFETY: each chunk is a dense matrix of these sizes.
+                unsafe {
+                    if uses_gemm {
+                        let (no, serial) = (false, gemm::Parallelism::None);
+                        gemm::gemm(
+                            m, n, k, c, 1, c_row, no, a, a_column, a_row, b, b_column, b_row, 0., 1., no, no, no,
+                            serial,
+                        );
+                    } else {
+                        matrixmultiply::sgemm(m, k, n, 1., a, a_row, a_column, b, b_row, b_column, 0., c, c_row, 1);
+                    }
+                }
+            }
+        })
+    })
+}
+
+fn measure(bench: &Bench, name: &str, (_, element, sizes, order): Case) {
+    let [batch, m, n, k] = sizes;
+    let result_element = match element {
+        Bf16 => F32,
+        S8 => S32,
+        same => same,
+    };
+    let [left, right] = strides(sizes, order);
+    let dot = Dot::new(
+        bench.isa,
+        &Layout::strided(element, &[batch, m, k], &[m * k, left[0], left[1]]),
+        &Layout::strided(element, &[batch, k, n], &[k * n, right[0], right[1]]),
+        &Layout::dense(result_element, &[batch, m, n]),
+        &DotDimensions { batch: [&[0], &[0]], contracting: [&[2], &[1]] },
+    )
+    .unwrap();
+    let (lhs, rhs) = (operands::random(element, batch * m * k), operands::random(element, batch * k * n));
+    let mut result = operands::random(result_element, batch * m * n);
+    let seconds = median_seconds(|| dot.run(&bench.threads, &lhs, &rhs, &mut result).unwrap());
+    let (word, step_operations) = operands::word_and_operations(element);
+    let operations = step_operations * batch * m * n * k;
+    print!("{}", bench.row(name, seconds, operations, word, lhs.len() + rhs.len() + result.len()));
+    if element == F32 && bench.threads.count() == 1 {
+        let seconds = baselines(sizes, order, cast_slice(&lhs), cast_slice(&rhs), cast_slice_mut(&mut result));
+        let [gemm, matrixmultiply] = seconds.map(|seconds| operations as f64 / seconds / 1e9);
+        print!("   gemm {gemm:>5.1}, matrixmultiply {matrixmultiply:>5.1} GFLOP/s");
+    }
+    println!();
+}
+
+fn main() {
+    let bench = Bench::start();
+    for &case @ (kind, element, [batch, m, n, k], order) in CASES {
+        let name = format!("{kind} {element:?} {batch}x{m}x{n}x{k} {order}");
+        if bench.wants(&name) {
+            measure(&bench, &name, case);
+        }
+    }
+}

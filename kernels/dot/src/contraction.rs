@@ -1,0 +1,154 @@
+//! Problems over the same three arrays, brought to types that the CPU multiplies.
+
+use pjrt_cpu_kernels_base::{Isa, OutOfMemory, Scratch, Threads};
+
+use crate::axes::{Axis, Offsets, Pointers};
+use crate::grouped::{Regrouping, regroup};
+use crate::layout::Buffer;
+use crate::micro::Kernels;
+use crate::problem::Problem;
+use crate::product::{Choice, Product, Types};
+use crate::{Element, Epilogue, Error, convert};
+
+/// The cycles to convert an element of an operand and read it back.
+const CONVERSION_CYCLES: f64 = 0.5;
+
+/// What the products read in place of an operand.
+enum Preparation {
+    Widen,
+    QuarterTurn,
+    IntegerPairs(Box<Regrouping>),
+}
+
+/// One way to compute the problems.
+pub struct Lowering {
+    buffers: [Buffer; 3],
+    preparations: [Option<Preparation>; 2],
+    choices: Vec<Choice>,
+}
+
+impl Lowering {
+    /// The cheapest way. `buffers` must hold the problems, and no two problems may share a result.
+    pub fn new(isa: Isa, buffers: [Buffer; 3], problems: &[Problem]) -> Result<Lowering, Error> {
+        let [lhs, rhs, out] = buffers.map(|buffer| buffer.element);
+        let sum = lhs.widened();
+        let unsupported = || Error::Unsupported(format!("a product of {lhs:?} and {rhs:?} that gives {out:?}"));
+        let is_served = rhs.widened() == sum && if sum == Element::F32 { out.widened() == sum } else { out == sum };
+        let kernels = Kernels::of(isa, sum.real()).filter(|_| is_served).ok_or_else(unsupported)?;
+        let candidates = if sum != sum.real() {
+            vec![Self::complex(kernels, buffers, problems)]
+        } else {
+            let mut widenings = vec![[lhs != sum, rhs != sum]];
+            widenings.extend((lhs != sum).then_some([false, rhs != sum]));
+            widenings.extend((rhs != sum).then_some([lhs != sum, false]));
+            let widened = widenings.into_iter().map(|widen| Self::widened(kernels, buffers, problems, widen));
+            widened.chain([Self::integer_pairs(isa, buffers, problems)]).collect()
+        };
+        candidates.into_iter().flatten().min_by(|a, b| a.cycles().total_cmp(&b.cycles())).ok_or_else(unsupported)
+    }
+
+    pub fn cycles(&self) -> f64 {
+        let converted = self.preparations.iter().zip(self.buffers).filter(|(preparation, _)| preparation.is_some());
+        let conversion: f64 = converted.map(|(_, buffer)| buffer.elements() as f64 * CONVERSION_CYCLES).sum();
+        conversion + self.choices.iter().map(Choice::cycles).sum::<f64>()
+    }
+
+    /// Widens some operands first. A narrow one that is left must be one that the microkernels can read.
+    fn widened(
+        kernels: &'static Kernels,
+        buffers: [Buffer; 3],
+        problems: &[Problem],
+        widen: [bool; 2],
+    ) -> Option<Self> {
+        let [lhs, rhs] = [0, 1].map(|side| if widen[side] { kernels.element } else { buffers[side].element });
+        let [lhs_growth, rhs_growth] =
+            [(lhs, buffers[0]), (rhs, buffers[1])].map(|(to, from)| (to.size() / from.element.size()) as isize);
+        let choose = |problem: &Problem| {
+            let mut problem = problem.clone();
+            problem.map_offsets(|at| Offsets { lhs: at.lhs * lhs_growth, rhs: at.rhs * rhs_growth, out: at.out });
+            Choice::new(&problem, kernels, Types { lhs, rhs, out: buffers[2].element })
+        };
+        let choices = problems.iter().map(choose).collect::<Option<_>>()?;
+        Some(Lowering { buffers, preparations: widen.map(|widen| widen.then_some(Preparation::Widen)), choices })
+    }
+
+    /// `a · b = re(a) · b + im(a) · ib`, which is a real problem with twice the depth and twice the columns.
+    /// The smaller operand plays `b`.
+    fn complex(kernels: &'static Kernels, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
+        let turns_lhs = buffers[0].bytes < buffers[1].bytes;
+        let (real, part) = (kernels.element, kernels.word() as isize);
+        let choose = |problem: &Problem| {
+            let mut problem = problem.clone().swapped_if(turns_lhs);
+            problem.depth.push(Axis::new(2, part, buffers[0].bytes.min(buffers[1].bytes) as isize, 0));
+            problem.columns.push(Axis::new(2, 0, part, part));
+            Choice::new(&problem.swapped_if(turns_lhs), kernels, Types { lhs: real, rhs: real, out: real })
+        };
+        let preparations = [turns_lhs, !turns_lhs].map(|turns| turns.then_some(Preparation::QuarterTurn));
+        Some(Lowering { buffers, preparations, choices: problems.iter().map(choose).collect::<Option<_>>()? })
+    }
+
+    /// Multiplies 8-bit integers two at a time. Overlapping operands, as of a convolution, would grow too much.
+    fn integer_pairs(isa: Isa, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
+        let ([problem], [lhs, rhs, out]) = (problems, buffers) else { return None };
+        let [batch, rows, columns, depth] = problem.sizes();
+        let fits = |free: usize, buffer: Buffer| {
+            buffer.element.size() == 1 && (batch * free).saturating_mul(depth) <= buffer.elements()
+        };
+        let kernels = Kernels::of_integer_pairs(isa).filter(|_| depth > 0 && fits(rows, lhs) && fits(columns, rhs))?;
+        let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], 2);
+        let types = Types { lhs: kernels.element, rhs: kernels.element, out: out.element };
+        let preparations = regroupings.map(|regrouping| Some(Preparation::IntegerPairs(Box::new(regrouping))));
+        Some(Lowering { buffers, preparations, choices: vec![Choice::new(&problem, kernels, types)?] })
+    }
+}
+
+/// A [`Lowering`] that is ready to run.
+pub struct Contraction {
+    buffers: [Buffer; 3],
+    preparations: [Option<Preparation>; 2],
+    products: Vec<Product>,
+}
+
+impl From<Lowering> for Contraction {
+    fn from(Lowering { buffers, preparations, choices }: Lowering) -> Contraction {
+        Contraction { buffers, preparations, products: choices.into_iter().map(Product::from).collect() }
+    }
+}
+
+impl Contraction {
+    pub fn run(
+        &self,
+        threads: &Threads,
+        [lhs, rhs]: [&[u8]; 2],
+        out: &mut [u8],
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), Error> {
+        self.buffers[0].check("left operand", lhs)?;
+        self.buffers[1].check("right operand", rhs)?;
+        self.buffers[2].check("result", out)?;
+        if epilogue.is_some() && self.buffers[2].element != self.buffers[2].element.real() {
+            return Err(Error::Unsupported("an epilogue on complex results".into()));
+        }
+        let mut run = |lhs: &[u8], rhs: &[u8]| {
+            let arrays = Pointers { lhs: lhs.as_ptr(), rhs: rhs.as_ptr(), out: out.as_mut_ptr() };
+            // SAFETY: the slices are aligned and hold the problems, and `out` is borrowed mutably.
+            self.products.iter().try_for_each(|product| unsafe { product.run(threads, arrays, epilogue) })
+        };
+        if let [None, None] = self.preparations {
+            return Ok(run(lhs, rhs)?);
+        }
+        let (new_lhs, new_rhs) = (self.prepare(threads, 0, lhs)?, self.prepare(threads, 1, rhs)?);
+        Ok(run(new_lhs.as_deref().unwrap_or(lhs), new_rhs.as_deref().unwrap_or(rhs))?)
+    }
+
+    fn prepare(&self, threads: &Threads, side: usize, operand: &[u8]) -> Result<Option<Scratch<u8>>, OutOfMemory> {
+        let Buffer { element, bytes } = self.buffers[side];
+        let operand = &operand[..bytes];
+        let prepared = self.preparations[side].as_ref().map(|preparation| match preparation {
+            Preparation::Widen => convert::widen(threads, element, operand),
+            Preparation::QuarterTurn => convert::with_quarter_turn(threads, element, operand),
+            Preparation::IntegerPairs(regrouping) => regrouping.integer_pairs(threads, operand),
+        });
+        prepared.transpose()
+    }
+}

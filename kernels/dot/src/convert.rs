@@ -1,0 +1,113 @@
+//! Passes over whole arrays, before and after a product.
+
+use std::ops::{Neg, Range};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
+
+use crate::Element;
+use crate::axes::{Axis, Pointers};
+use crate::simd::Scalar;
+
+/// The elements that are worth a task.
+pub const CHUNK: usize = 16 << 10;
+
+/// Covers `0..len` with chunks, in parallel.
+pub fn for_each_chunk(threads: &Threads, len: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    threads.run(len.div_ceil(CHUNK), &|index, _| work(index * CHUNK..len.min((index + 1) * CHUNK)));
+}
+
+fn map<From: Pod, To: Pod>(from: &[u8], to: &mut [u8], convert: impl Fn(From) -> To) {
+    cast_slice_mut(to).iter_mut().zip(cast_slice(from)).for_each(|(to, &from)| *to = convert(from));
+}
+
+/// A copy of an array of narrow elements, with each made a word of four bytes.
+pub fn widen(threads: &Threads, element: Element, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
+    let size = element.size();
+    let mut words = Scratch::new(from.len() / size * 4)?;
+    threads.for_each_chunk(&mut words, CHUNK * 4, |index, to| {
+        let from = &from[index * CHUNK * size..][..to.len() / 4 * size];
+        match element {
+            Element::F16 => cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(to)),
+            Element::Bf16 => map(from, to, |bits: u16| u32::from(bits) << 16),
+            Element::S8 => map(from, to, |value: i8| i32::from(value)),
+            _ => map(from, to, |value: u8| i32::from(value)),
+        }
+    });
+    Ok(words)
+}
+
+/// An array of complex numbers, followed by the same array times i.
+pub fn with_quarter_turn(threads: &Threads, element: Element, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
+    fn turn<T: Neg<Output = T>>([re, im]: [T; 2]) -> [T; 2] {
+        [-im, re]
+    }
+    let mut planes = Scratch::new(2 * from.len())?;
+    let (plain, turned) = planes.split_at_mut(from.len());
+    let chunk_bytes = CHUNK * element.size();
+    let source = |index: usize, to: &[u8]| &from[index * chunk_bytes..][..to.len()];
+    threads.for_each_chunk(plain, chunk_bytes, |index, to| to.copy_from_slice(source(index, to)));
+    threads.for_each_chunk(turned, chunk_bytes, |index, to| match element {
+        Element::C64 => map(source(index, to), to, turn::<f32>),
+        _ => map(source(index, to), to, turn::<f64>),
+    });
+    Ok(planes)
+}
+
+/// Adds to `total` each array of its size in `parts`, in order.
+pub fn add_words(threads: &Threads, element: Element, total: &mut [u8], parts: &[u8]) {
+    fn add<T: Pod + Scalar>(total: &mut [u8], part: &[u8]) {
+        cast_slice_mut::<_, T>(total).iter_mut().zip(cast_slice(part)).for_each(|(sum, &x)| *sum = sum.plus(x));
+    }
+    let add = match element {
+        Element::F32 => add::<f32>,
+        Element::F64 => add::<f64>,
+        _ => add::<i32>,
+    };
+    let (len, chunk_bytes) = (total.len(), CHUNK);
+    threads.for_each_chunk(total, chunk_bytes, |index, total| {
+        for part in parts.chunks(len) {
+            add(total, &part[index * chunk_bytes..][..total.len()]);
+        }
+    });
+}
+
+/// Rounds to nearest, with ties to even. Unlike `bf16::from_f32` it has no branch, so loops vectorize.
+fn round_to_bf16(value: f32) -> bf16 {
+    let bits = value.to_bits();
+    let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) };
+    bf16::from_bits((rounded >> 16) as u16)
+}
+
+/// Copies a run of sums from `at.lhs` to `at.out`, as type `element`.
+///
+/// # Safety
+/// Both runs must be aligned and in bounds, and nothing else may use the second.
+pub unsafe fn store_run(element: Element, at: Pointers, run: Axis) {
+    unsafe fn store<From: Copy, To>(at: Pointers, run: Axis, convert: impl Fn(From) -> To) {
+        let dense = Axis::new(run.size, size_of::<From>() as isize, 0, size_of::<To>() as isize);
+        // SAFETY: the caller's promise.
+        let copy = |at: Pointers| unsafe { at.out.cast::<To>().write(convert(at.lhs.cast::<From>().read())) };
+        // With constant strides the loop vectorizes.
+        if run.stride == dense.stride {
+            (0..run.size).for_each(|index| copy(at + dense.stride * index));
+        } else {
+            (0..run.size).for_each(|index| copy(at + run.stride * index));
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match element {
+            Element::F16 if (run.stride.lhs, run.stride.out) == (4, 2) => {
+                let to = std::slice::from_raw_parts_mut(at.out.cast::<f16>(), run.size);
+                to.convert_from_f32_slice(std::slice::from_raw_parts(at.lhs.cast(), run.size));
+            }
+            Element::F16 => store(at, run, f16::from_f32),
+            Element::Bf16 => store(at, run, round_to_bf16),
+            Element::F64 => store(at, run, |bits: u64| bits),
+            _ => store(at, run, |bits: u32| bits),
+        }
+    }
+}

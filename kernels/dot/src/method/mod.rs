@@ -1,0 +1,140 @@
+//! The ways to compute a problem, and the one place that chooses among them.
+//!
+//! Each method estimates its cost in cycles from the problem's shape alone, and the cheapest wins. All of
+//! them write a row's columns as consecutive words; other results pass through a staging array.
+
+mod depth;
+mod lanewise;
+mod tiled;
+mod tiny;
+mod vector;
+
+use std::ops::Range;
+
+use pjrt_cpu_kernels_base::OutOfMemory;
+
+use crate::axes::{Axes, Pointers, Walk, count, even_suffix, order_by};
+use crate::micro::tile::{Rows, TILE_ROWS};
+use crate::micro::{Kernels, SourceKernels};
+use crate::problem::Problem;
+
+/// Cycles to copy a staged result to its place, in the order of memory and otherwise.
+const STAGING_CYCLES: [f64; 2] = [0.6, 1.5];
+
+/// A box within a problem's four indices.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub batch: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    pub depth: Range<usize>,
+}
+
+/// The loops over a problem's results.
+pub struct Grid {
+    pub batch: Axes,
+    pub rows: Axes,
+    pub columns: Axes,
+}
+
+/// How a method's work may be cut, and what cutting costs.
+#[derive(Clone, Copy)]
+pub struct Grain {
+    /// Blocks of columns start at multiples of this, so that cutting changes no sum.
+    pub columns: usize,
+    /// Work that every block of rows repeats, as a number of rows.
+    pub row_overhead: usize,
+    /// Work that every block of columns repeats, as a number of columns.
+    pub column_overhead: usize,
+}
+
+pub trait Method: Send + Sync {
+    fn grain(&self) -> Grain;
+
+    /// Stores the block's results, summed over its depth. The order of each sum depends only on that depth.
+    ///
+    /// # Safety
+    /// `at` must be the origin of arrays that hold the problem, and the caller must have the block's results
+    /// to itself. `grid` must be that of the problem.
+    unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory>;
+}
+
+/// The microkernels for a problem: its left operand is made of words, and `source` reads its right one.
+#[derive(Clone, Copy)]
+pub struct Tools {
+    pub kernels: &'static Kernels,
+    pub source: &'static SourceKernels,
+}
+
+impl Tools {
+    fn word(self) -> usize {
+        self.kernels.word()
+    }
+
+    fn rhs_size(self) -> usize {
+        self.source.element.size()
+    }
+
+    fn rhs_is_narrow(self) -> bool {
+        self.rhs_size() < self.word()
+    }
+}
+
+/// A method's price for a problem whose loops it has rearranged.
+pub struct Offer {
+    pub problem: Problem,
+    pub cycles: f64,
+    /// Whether the results must be staged because of their strides.
+    pub staged: bool,
+    pub build: fn(&Problem, Tools) -> Box<dyn Method>,
+}
+
+/// The cheapest offer for an ordered problem, with the operands as they are.
+pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> {
+    let mut offers = vec![lanewise::offer(problem, tools, out_size)];
+    let mut collect = |problem: &Problem, staged: bool| {
+        for offer in [tiled::offer, tiny::offer, vector::row_sum_offer, vector::inner_products_offer] {
+            offers.push(offer(problem, tools).map(|offer| Offer { staged, ..offer }));
+        }
+    };
+    let mut direct = problem.clone();
+    direct.keep_columns(even_suffix(&problem.columns, out_size as isize, |stride| stride.out));
+    collect(&direct, false);
+    if direct.columns.len() < problem.columns.len() {
+        let mut staged = problem.clone();
+        order_by(&mut staged.columns, |stride| stride.rhs);
+        collect(&staged, true);
+    }
+    let priced = offers.into_iter().flatten().map(|mut offer| {
+        if offer.staged {
+            let in_order = offer.problem.columns.last().is_some_and(|axis| axis.stride.out == out_size as isize);
+            offer.cycles += 200.0 + problem.result_count() as f64 * STAGING_CYCLES[usize::from(!in_order)];
+        }
+        offer
+    });
+    priced.min_by(|a, b| a.cycles.total_cmp(&b.cycles))
+}
+
+/// The sizes of a problem, for estimates.
+fn float_sizes(problem: &Problem) -> [f64; 4] {
+    problem.sizes().map(|size| size as f64)
+}
+
+/// The registers that hold one row of results.
+fn row_vectors(problem: &Problem, tools: Tools) -> f64 {
+    count(&problem.columns).div_ceil(tools.kernels.lanes) as f64
+}
+
+/// Takes the rows of the next tile.
+#[inline(always)]
+fn next_rows(walk: &mut Walk<'_>, at: Pointers) -> Option<Rows> {
+    // A last tile of one or two rows would wait on its own sums, so share the rows with the one before.
+    let count = if matches!(walk.len(), 7 | 8) { 4 } else { walk.len().min(TILE_ROWS) };
+    let first = at + walk.next()?;
+    let mut rows = Rows { count, lhs: [first.lhs; TILE_ROWS], out: [first.out; TILE_ROWS] };
+    for index in 1..count {
+        let row = at + walk.next()?;
+        (rows.lhs[index], rows.out[index]) = (row.lhs, row.out);
+    }
+    Some(rows)
+}

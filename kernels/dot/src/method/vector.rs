@@ -1,0 +1,186 @@
+//! The methods for few left rows, each a vector, times a matrix that is read in the order of memory.
+
+use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
+
+use super::depth::{Depth, Table};
+use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
+use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
+use crate::micro::vector::{INNER_COLUMNS, InnerProducts, ROW_SUM_VECTORS, RowSum};
+use crate::problem::Problem;
+
+/// A piece of the matrix that the first-level cache holds.
+const NEAR_BYTES: usize = 16 << 10;
+/// The matrix rows that are read side by side: few enough for the hardware to prefetch them all.
+const STREAMS: usize = 8;
+const LONGEST_ROW_SUM: usize = 512;
+
+/// For a matrix with consecutive columns. A signal under a sliding filter is such a matrix.
+pub fn row_sum_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
+    let consecutive = even_suffix(&problem.columns, tools.rhs_size() as isize, |stride| stride.rhs);
+    if consecutive == 0 && !problem.columns.is_empty() {
+        return None;
+    }
+    let mut problem = problem.clone();
+    problem.keep_columns(consecutive);
+    order_by(&mut problem.depth, |stride| stride.rhs);
+    let [batch, rows, _, depth] = float_sizes(&problem);
+    let vectors = row_vectors(&problem, tools);
+    let cycles = batch * rows * (25.0 + vectors + depth * (1.2 * vectors + 0.5));
+    Some(Offer { problem, cycles, staged: false, build: build_row_sums })
+}
+
+fn build_row_sums(problem: &Problem, tools: Tools) -> Box<dyn Method> {
+    let step = problem.depth.last().map_or(0, |axis| axis.stride.rhs.unsigned_abs());
+    let is_one_panel = count(&problem.columns) <= ROW_SUM_VECTORS * tools.kernels.lanes;
+    let is_near = count(&problem.depth).saturating_mul(step) <= 2 * NEAR_BYTES;
+    let depth_block =
+        if is_one_panel || is_near { LONGEST_ROW_SUM } else { (NEAR_BYTES / step).clamp(STREAMS, LONGEST_ROW_SUM) };
+    Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block })
+}
+
+struct RowSums {
+    tools: Tools,
+    depth: Depth,
+    depth_block: usize,
+}
+
+impl Method for RowSums {
+    fn grain(&self) -> Grain {
+        let columns = ROW_SUM_VECTORS * self.tools.kernels.lanes;
+        Grain { columns, row_overhead: 1, column_overhead: columns }
+    }
+
+    unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
+        let mut spare = Table::default();
+        for matrix in grid.batch.walk(block.batch.clone()) {
+            for columns in blocks(block.columns.clone(), NEAR_BYTES / 4) {
+                for depth in blocks(block.depth.clone(), self.depth_block) {
+                    let accumulate = depth.start > block.depth.start;
+                    let steps = self.depth.steps(depth, &mut spare);
+                    for row in grid.rows.walk(block.rows.clone()) {
+                        let at = at + matrix + steps.origin + row;
+                        let args = RowSum {
+                            weights: at.lhs,
+                            weight_offsets: steps.lhs,
+                            matrix: at.rhs.wrapping_add(columns.start * self.tools.rhs_size()),
+                            row_offsets: steps.rhs,
+                            columns: columns.len(),
+                            out: at.out.wrapping_add(columns.start * self.tools.word()),
+                            accumulate,
+                        };
+                        // SAFETY: the caller's promise covers this part of the block.
+                        unsafe { (self.tools.source.row_sum)(&args) };
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The longest sum that one set of registers takes.
+const INNER_DEPTH_BLOCK: usize = 4096;
+
+/// For a matrix with consecutive steps of the sum.
+pub fn inner_products_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
+    if !problem.depth.iter().any(|axis| axis.stride.rhs == tools.rhs_size() as isize) {
+        return None;
+    }
+    let mut problem = problem.clone();
+    problem.keep_columns(1);
+    order_by(&mut problem.depth, |stride| stride.rhs);
+    if !is_dense(&problem.depth, tools.rhs_size(), |stride| stride.rhs) {
+        return None;
+    }
+    let [batch, rows, columns, depth] = float_sizes(&problem);
+    let gathering = if is_dense(&problem.depth, tools.word(), |stride| stride.lhs) { 0.0 } else { 1.5 * depth };
+    let vectors = (depth / tools.kernels.lanes as f64).ceil();
+    let cycles = batch * (0.4 * columns * vectors + rows * (20.0 + gathering + columns * (3.0 + 0.8 * vectors)));
+    Some(Offer { problem, cycles, staged: false, build: build_inner_products })
+}
+
+fn build_inner_products(problem: &Problem, tools: Tools) -> Box<dyn Method> {
+    let is_in_place = is_dense(&problem.depth, tools.word(), |stride| stride.lhs);
+    let gather = (!is_in_place).then(|| Depth::new(&problem.depth, INNER_DEPTH_BLOCK));
+    let [_, rows, columns, depth] = problem.sizes();
+    let near_columns = NEAR_BYTES / (depth.clamp(1, INNER_DEPTH_BLOCK) * tools.rhs_size());
+    let column_block = if rows == 1 { columns } else { near_columns.max(1).next_multiple_of(INNER_COLUMNS) };
+    Box::new(InnerProductSums { tools, gather, column_block })
+}
+
+struct InnerProductSums {
+    tools: Tools,
+    /// Where the vectors' elements are, unless they are consecutive.
+    gather: Option<Depth>,
+    /// The columns that each vector meets before the next vector does.
+    column_block: usize,
+}
+
+/// The vectors that cross a piece of the matrix while it is in cache.
+const VECTOR_BLOCK: usize = 8;
+
+impl InnerProductSums {
+    /// Multiplies one matrix over a short depth. Gathers the vectors into `gathered` if there is need.
+    unsafe fn multiply(&self, grid: &Grid, at: Pointers, block: &Block, accumulate: bool, gathered: Option<*mut u8>) {
+        let (word, depth) = (self.tools.word(), block.depth.len());
+        let column_step = grid.columns.inner.stride.rhs;
+        let matrix = at.rhs.wrapping_add(block.depth.start * self.tools.rhs_size());
+        if let Some((gather, mut to)) = self.gather.as_ref().zip(gathered) {
+            let mut spare = Table::default();
+            let steps = gather.steps(block.depth.clone(), &mut spare);
+            let copy = if word == 4 { gather_words::<u32> } else { gather_words::<u64> };
+            for row in grid.rows.walk(block.rows.clone()) {
+                // SAFETY: the caller promises that the vectors are in bounds and that `gathered` has room.
+                unsafe { copy((at + steps.origin + row).lhs, steps.lhs, to) };
+                to = to.wrapping_add(depth * word);
+            }
+        }
+        for columns in blocks(block.columns.clone(), self.column_block) {
+            for (index, row) in grid.rows.walk(block.rows.clone()).enumerate() {
+                let in_place = (at + row).lhs.wrapping_add(block.depth.start * word);
+                let args = InnerProducts {
+                    vector: gathered.map_or(in_place, |start| start.wrapping_add(index * depth * word)),
+                    matrix: matrix.wrapping_offset(columns.start as isize * column_step),
+                    column_step,
+                    columns: columns.len(),
+                    depth,
+                    out: (at + row).out.wrapping_add(columns.start * word),
+                    accumulate,
+                };
+                // SAFETY: the caller's promise covers this part of the block.
+                unsafe { (self.tools.source.inner_products)(&args) };
+            }
+        }
+    }
+}
+
+unsafe fn gather_words<Word: Copy>(from: *const u8, offsets: &[isize], to: *mut u8) {
+    for (index, &offset) in offsets.iter().enumerate() {
+        // SAFETY: the caller promises that both sides are in bounds.
+        unsafe { to.cast::<Word>().add(index).write(from.wrapping_offset(offset).cast::<Word>().read()) };
+    }
+}
+
+impl Method for InnerProductSums {
+    fn grain(&self) -> Grain {
+        Grain { columns: INNER_COLUMNS, row_overhead: 1, column_overhead: if self.gather.is_some() { 16 } else { 1 } }
+    }
+
+    unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
+        let depth_block = even_block(block.depth.len(), INNER_DEPTH_BLOCK, 64);
+        let gathered_bytes = VECTOR_BLOCK * depth_block * self.tools.word();
+        let mut scratch = self.gather.as_ref().map(|_| Scratch::<u8>::new(gathered_bytes)).transpose()?;
+        let gathered = scratch.as_mut().map(|scratch| scratch.as_mut_ptr());
+        for matrix in grid.batch.walk(block.batch.clone()) {
+            for rows in blocks(block.rows.clone(), VECTOR_BLOCK) {
+                for depth in blocks(block.depth.clone(), depth_block) {
+                    let accumulate = depth.start > block.depth.start;
+                    let part = Block { rows: rows.clone(), depth, ..block.clone() };
+                    // SAFETY: the caller's promise covers this part, and `gathered` has room for it.
+                    unsafe { self.multiply(grid, at + matrix, &part, accumulate, gathered) };
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! The microkernels compiled for each instruction set and type.
+
+use pjrt_cpu_kernels_base::Isa;
+
+use super::Kernel;
+use super::lanewise::{Lanewise, LanewiseKernel};
+use super::pack::{Pack, PackAnyKernel, PackRowsKernel};
+use super::tile::{Tile, TileKernel};
+use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
+use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
+use crate::Element;
+use crate::simd::portable::Portable;
+use crate::simd::{Arithmetic, Native, Register, Source};
+
+/// Indexed by depth and then by columns, each less one.
+type TinyKernels = [[Kernel<Tiny>; TINY_LIMIT]; TINY_LIMIT];
+
+/// The microkernels that can read one type of element in their right operand.
+pub struct SourceKernels {
+    pub element: Element,
+    pub pack_rows: Kernel<Pack>,
+    pub row_sum: Kernel<RowSum>,
+    pub inner_products: Kernel<InnerProducts>,
+}
+
+/// The microkernels of one [`Arithmetic`]. A reference to them is proof that the CPU can run them.
+pub struct Kernels {
+    /// The type of the sums.
+    pub element: Element,
+    pub lanes: usize,
+    pub tile_vectors: usize,
+    /// Indexed by registers less one, pairs of rows less one, and whether the last register is partial.
+    pub tile: [[[Kernel<Tile>; 2]; 3]; 4],
+    pub pack_any: Kernel<Pack>,
+    /// Indexed by pairs of rows less one.
+    pub lanewise: [Kernel<Lanewise>; 3],
+    pub tiny: Option<&'static TinyKernels>,
+    native: SourceKernels,
+    narrow: &'static [SourceKernels],
+}
+
+const fn source<S: Source>(element: Element) -> SourceKernels {
+    SourceKernels {
+        element,
+        pack_rows: S::Math::call::<PackRowsKernel<S>>,
+        row_sum: S::Math::call::<RowSumKernel<S>>,
+        inner_products: S::Math::call::<InnerProductsKernel<S>>,
+    }
+}
+
+const fn tiles<M: Arithmetic, const N: usize>() -> [[Kernel<Tile>; 2]; 3] {
+    [
+        [M::call::<TileKernel<M, 2, N, false>>, M::call::<TileKernel<M, 2, N, true>>],
+        [M::call::<TileKernel<M, 4, N, false>>, M::call::<TileKernel<M, 4, N, true>>],
+        [M::call::<TileKernel<M, 6, N, false>>, M::call::<TileKernel<M, 6, N, true>>],
+    ]
+}
+
+const fn tiny_row<M: Arithmetic, const DEPTH: usize>() -> [Kernel<Tiny>; TINY_LIMIT] {
+    [
+        M::call::<TinyKernel<M, DEPTH, 1>>,
+        M::call::<TinyKernel<M, DEPTH, 2>>,
+        M::call::<TinyKernel<M, DEPTH, 3>>,
+        M::call::<TinyKernel<M, DEPTH, 4>>,
+    ]
+}
+
+const fn tiny<M: Arithmetic>() -> TinyKernels {
+    [tiny_row::<M, 1>(), tiny_row::<M, 2>(), tiny_row::<M, 3>(), tiny_row::<M, 4>()]
+}
+
+const fn table<M: Arithmetic>(
+    element: Element,
+    tiny: Option<&'static TinyKernels>,
+    narrow: &'static [SourceKernels],
+) -> Kernels {
+    let (one, two) = (tiles::<M, 1>(), tiles::<M, 2>());
+    Kernels {
+        element,
+        lanes: M::Register::LANES,
+        tile_vectors: M::TILE_VECTORS,
+        // Tiles wider than the registers allow are never used, and so need not be compiled.
+        tile: if M::TILE_VECTORS == 4 { [one, two, tiles::<M, 3>(), tiles::<M, 4>()] } else { [one, two, two, two] },
+        pack_any: M::call::<PackAnyKernel<M>>,
+        lanewise: [M::call::<LanewiseKernel<M, 2>>, M::call::<LanewiseKernel<M, 4>>, M::call::<LanewiseKernel<M, 6>>],
+        tiny,
+        native: source::<Native<M>>(element),
+        narrow,
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+use crate::simd::neon::{NeonF32 as BaseF32, NeonF64 as BaseF64};
+#[cfg(not(target_arch = "aarch64"))]
+type BaseF32 = Portable<f32, 4>;
+#[cfg(not(target_arch = "aarch64"))]
+type BaseF64 = Portable<f64, 2>;
+
+static PORTABLE: [Kernels; 3] = [
+    table::<BaseF32>(Element::F32, Some(&tiny::<BaseF32>()), &[]),
+    table::<BaseF64>(Element::F64, Some(&tiny::<BaseF64>()), &[]),
+    table::<Portable<i32, 4>>(Element::S32, None, &[]),
+];
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use super::{Kernels, TinyKernels, source, table, tiny};
+    use crate::Element::{Bf16, F16, F32, F64, S8, S32};
+    use crate::simd::x86::*;
+
+    // Four lanes are all that tiny products use, so AVX-512 shares these.
+    static TINY_F32: TinyKernels = tiny::<Avx2F32>();
+    static TINY_F64: TinyKernels = tiny::<Avx2F64>();
+
+    pub static AVX2: [Kernels; 3] = [
+        table::<Avx2F32>(F32, Some(&TINY_F32), &[source::<Avx2Bf16>(Bf16), source::<Avx2F16>(F16)]),
+        table::<Avx2F64>(F64, Some(&TINY_F64), &[]),
+        table::<Avx2I32>(S32, None, &[source::<Avx2I8>(S8)]),
+    ];
+    pub static AVX512: [Kernels; 3] = [
+        table::<Avx512F32>(F32, Some(&TINY_F32), &[source::<Avx512Bf16>(Bf16), source::<Avx512F16>(F16)]),
+        table::<Avx512F64>(F64, Some(&TINY_F64), &[]),
+        table::<Avx512I32>(S32, None, &[source::<Avx512I8>(S8)]),
+    ];
+    pub static AVX2_PAIRS: Kernels = table::<Avx2Pairs>(S32, None, &[]);
+    pub static AVX512_PAIRS: Kernels = table::<Avx512Pairs>(S32, None, &[]);
+}
+
+impl Kernels {
+    /// The kernels that keep their sums in `element`.
+    pub fn of(isa: Isa, element: Element) -> Option<&'static Kernels> {
+        // Tests reach AVX-512's tile shapes on any CPU.
+        #[cfg(test)]
+        if isa == Isa::Avx512 && !isa.is_available() && element == Element::F32 {
+            static WIDE: Kernels = table::<Portable<f32, 16, 4>>(Element::F32, None, &[]);
+            return Some(&WIDE);
+        }
+        let tables = match isa.or_narrower() {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => &x86::AVX512,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => &x86::AVX2,
+            _ => &PORTABLE,
+        };
+        tables.iter().find(|kernels| kernels.element == element)
+    }
+
+    /// The kernels whose operands' words are pairs of `i16`.
+    pub fn of_integer_pairs(isa: Isa) -> Option<&'static Kernels> {
+        match isa.or_narrower() {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => Some(&x86::AVX512_PAIRS),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => Some(&x86::AVX2_PAIRS),
+            _ => None,
+        }
+    }
+
+    /// The kernels for a right operand of type `element`.
+    pub fn source(&self, element: Element) -> Option<&SourceKernels> {
+        std::iter::once(&self.native).chain(self.narrow).find(|source| source.element == element)
+    }
+
+    /// The bytes of one sum.
+    pub fn word(&self) -> usize {
+        self.element.size()
+    }
+
+    /// The columns of a whole tile.
+    pub fn panel_width(&self) -> usize {
+        self.lanes * self.tile_vectors
+    }
+}

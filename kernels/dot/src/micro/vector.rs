@@ -1,0 +1,201 @@
+//! Microkernels for a vector times a matrix, which read each element of the matrix once.
+
+use std::marker::PhantomData;
+
+use super::{load_row, store_row};
+use crate::simd::{Arithmetic, Native, Register, RegisterOf, Routine, Scalar, Source};
+
+/// A weighted sum of matrix rows, whose elements are consecutive.
+pub struct RowSum {
+    pub weights: *const u8,
+    pub weight_offsets: *const [isize],
+    pub matrix: *const u8,
+    pub row_offsets: *const [isize],
+    pub columns: usize,
+    pub out: *mut u8,
+    pub accumulate: bool,
+}
+
+/// The registers in a whole panel of [`RowSum`]: enough to hide the latency of multiply-add.
+pub const ROW_SUM_VECTORS: usize = 8;
+
+pub struct RowSumKernel<S>(PhantomData<S>);
+
+impl<S: Source> Routine for RowSumKernel<S> {
+    type Args = RowSum;
+
+    #[inline(always)]
+    unsafe fn run(args: &RowSum) {
+        let lanes = RegisterOf::<S>::LANES;
+        let mut done = 0;
+        // SAFETY: the panels stay within `columns`, and the caller promises the rest.
+        unsafe {
+            while args.columns - done >= ROW_SUM_VECTORS * lanes {
+                Self::panel::<ROW_SUM_VECTORS, 1, false>(args, done, lanes);
+                done += ROW_SUM_VECTORS * lanes;
+            }
+            while done < args.columns {
+                let width = (args.columns - done).min(4 * lanes);
+                let last_lanes = (width - 1) % lanes + 1;
+                match width.div_ceil(lanes) {
+                    1 => Self::panel::<1, 4, true>(args, done, last_lanes),
+                    2 => Self::panel::<2, 4, true>(args, done, last_lanes),
+                    3 => Self::panel::<3, 2, true>(args, done, last_lanes),
+                    _ => Self::panel::<4, 2, true>(args, done, last_lanes),
+                }
+                done += width;
+            }
+        }
+    }
+}
+
+impl<S: Source> RowSumKernel<S> {
+    /// Sums `N` registers of columns. A narrow panel keeps several `SETS` of sums, which take turns.
+    #[inline(always)]
+    unsafe fn panel<const N: usize, const SETS: usize, const PARTIAL: bool>(
+        args: &RowSum,
+        column: usize,
+        last_lanes: usize,
+    ) {
+        // SAFETY: the caller promises that the panel is in bounds.
+        unsafe {
+            let matrix = args.matrix.wrapping_add(column * S::SIZE);
+            let (weight_turns, last_weights) = (*args.weight_offsets).as_chunks::<SETS>();
+            let (row_turns, last_rows) = (*args.row_offsets).as_chunks::<SETS>();
+            let mut sets = [[RegisterOf::<S>::zero(); N]; SETS];
+            for (weights, rows) in weight_turns.iter().zip(row_turns) {
+                for (set, sums) in sets.iter_mut().enumerate() {
+                    let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(rows[set]), last_lanes);
+                    Self::add_row(sums, args.weights.wrapping_offset(weights[set]), row);
+                }
+            }
+            let mut sums = sets[0];
+            for (&weight, &row) in last_weights.iter().zip(last_rows) {
+                let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(row), last_lanes);
+                Self::add_row(&mut sums, args.weights.wrapping_offset(weight), row);
+            }
+            for set in &sets[1..] {
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = S::Math::add(*sum, set[index]);
+                }
+            }
+            let to = args.out.add(column * RegisterOf::<S>::WORD);
+            store_row::<S::Math, N, PARTIAL>(sums, to, last_lanes, args.accumulate);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_row<const N: usize>(sums: &mut [RegisterOf<S>; N], weight: *const u8, row: [RegisterOf<S>; N]) {
+        // SAFETY: the caller promises that the weight is in bounds.
+        unsafe {
+            let weight = RegisterOf::<S>::splat(weight);
+            for (index, sum) in sums.iter_mut().enumerate() {
+                *sum = S::Math::add_product(*sum, weight, row[index]);
+            }
+        }
+    }
+}
+
+/// Inner products of a vector with matrix columns, all with consecutive elements.
+pub struct InnerProducts {
+    pub vector: *const u8,
+    pub matrix: *const u8,
+    pub column_step: isize,
+    pub columns: usize,
+    pub depth: usize,
+    pub out: *mut u8,
+    pub accumulate: bool,
+}
+
+/// The columns that [`InnerProducts`] reads side by side.
+pub const INNER_COLUMNS: usize = 4;
+
+pub struct InnerProductsKernel<S>(PhantomData<S>);
+
+type ScalarOf<S> = <<S as Source>::Math as Arithmetic>::Scalar;
+
+impl<S: Source> Routine for InnerProductsKernel<S> {
+    type Args = InnerProducts;
+
+    #[inline(always)]
+    unsafe fn run(args: &InnerProducts) {
+        let grouped = args.columns - args.columns % INNER_COLUMNS;
+        // SAFETY: the columns are in range, and the caller promises the rest.
+        unsafe {
+            for group in 0..args.columns / INNER_COLUMNS {
+                let column = group * INNER_COLUMNS;
+                Self::store(args, column, S::Math::totals(Self::sums::<INNER_COLUMNS, 2>(args, column)));
+            }
+            for column in grouped..args.columns {
+                let [sum] = Self::sums::<1, 4>(args, column);
+                Self::store(args, column, [S::Math::totals([sum; 4])[0]]);
+            }
+        }
+    }
+}
+
+impl<S: Source> InnerProductsKernel<S> {
+    /// For each of `COLUMNS` columns, a register whose lanes add up to its inner product.
+    #[inline(always)]
+    unsafe fn sums<const COLUMNS: usize, const SETS: usize>(
+        args: &InnerProducts,
+        column: usize,
+    ) -> [RegisterOf<S>; COLUMNS] {
+        let lanes = RegisterOf::<S>::LANES;
+        let matrix = args.matrix.wrapping_offset(column as isize * args.column_step);
+        let mut done = 0;
+        // SAFETY: the steps stay within `depth`, and the caller promises the rest.
+        unsafe {
+            let mut sets = [[RegisterOf::<S>::zero(); COLUMNS]; SETS];
+            while args.depth - done >= SETS * lanes {
+                for sums in &mut sets {
+                    Self::step::<COLUMNS, false>(args, matrix, done, sums);
+                    done += lanes;
+                }
+            }
+            let mut sums = sets[0];
+            while done < args.depth {
+                Self::step::<COLUMNS, true>(args, matrix, done, &mut sums);
+                done += lanes;
+            }
+            for set in &sets[1..] {
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = S::Math::add(*sum, set[index]);
+                }
+            }
+            sums
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn step<const COLUMNS: usize, const PARTIAL: bool>(
+        args: &InnerProducts,
+        matrix: *const u8,
+        done: usize,
+        sums: &mut [RegisterOf<S>; COLUMNS],
+    ) {
+        let lanes = RegisterOf::<S>::LANES.min(args.depth - done);
+        // SAFETY: the caller promises that `lanes` elements from `done` on are in bounds.
+        unsafe {
+            let [left] = load_row::<Native<S::Math>, 1, PARTIAL>(args.vector.add(done * RegisterOf::<S>::WORD), lanes);
+            for (index, sum) in sums.iter_mut().enumerate() {
+                let from = matrix.offset(index as isize * args.column_step).add(done * S::SIZE);
+                *sum = S::Math::add_product(*sum, left, load_row::<S, 1, PARTIAL>(from, lanes)[0]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store<const COLUMNS: usize>(args: &InnerProducts, column: usize, mut totals: [ScalarOf<S>; COLUMNS]) {
+        // SAFETY: the caller promises that the results are in bounds.
+        unsafe {
+            let to = args.out.cast::<ScalarOf<S>>().add(column).cast::<[ScalarOf<S>; COLUMNS]>();
+            if args.accumulate {
+                for (index, total) in totals.iter_mut().enumerate() {
+                    *total = (*to)[index].plus(*total);
+                }
+            }
+            to.write(totals);
+        }
+    }
+}

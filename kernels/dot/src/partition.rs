@@ -1,0 +1,127 @@
+//! Cuts a product into tasks.
+
+use std::ops::Range;
+
+use crate::method::{Block, Grain};
+use crate::micro::tile::TILE_ROWS;
+
+/// Less work than this is not worth a thread, whose cache is cold.
+const CYCLES_PER_THREAD: f64 = 12_000.0;
+/// Threads with more work than this take it in several tasks, so that a slow one can be helped.
+const CYCLES_PER_TASK: f64 = 250_000.0;
+const MOST_TASKS_PER_THREAD: usize = 16;
+/// The share of its last task that a thread is expected to finish after the others.
+const STRAGGLE: f64 = 0.1;
+
+/// The threads that `cycles` of work can keep busy.
+#[inline]
+pub fn useful_threads(cycles: f64, threads: usize) -> usize {
+    if threads == 1 { 1 } else { ((cycles / CYCLES_PER_THREAD) as usize).clamp(1, threads) }
+}
+
+/// Into how many partial sums a long sum with few results is cut, so that threads can share it.
+///
+/// This is the only cut that changes bits, so it depends on nothing but the shape.
+pub fn depth_parts(results: usize, depth: usize, cycles: f64) -> usize {
+    const FEW_RESULTS: usize = 100_000;
+    const SHORTEST_PART: usize = 128;
+    const MOST_PARTS: usize = 64;
+    const TOLERATED_WASTE: f64 = 0.01;
+    let cycles_per_part = 600.0 + 0.4 * results as f64;
+    let affordable = if results <= FEW_RESULTS { (TOLERATED_WASTE * cycles / cycles_per_part) as usize } else { 1 };
+    1 << affordable.min(depth / SHORTEST_PART).clamp(1, MOST_PARTS).ilog2()
+}
+
+/// An index cut into nearly equal parts that start at multiples of `granule`.
+#[derive(Clone, Copy)]
+struct Cut {
+    len: usize,
+    granule: usize,
+    parts: usize,
+}
+
+impl Cut {
+    fn new(len: usize, granule: usize, parts: usize) -> Cut {
+        Cut { len, granule, parts: parts.min(len.div_ceil(granule)).max(1) }
+    }
+
+    fn part(self, index: usize) -> Range<usize> {
+        let granules = self.len.div_ceil(self.granule);
+        let (each, extra) = (granules / self.parts, granules % self.parts);
+        let boundary = |index: usize| self.len.min((index * each + index * extra / self.parts) * self.granule);
+        boundary(index)..boundary(index + 1)
+    }
+
+    fn largest(self) -> f64 {
+        self.len.min(self.len.div_ceil(self.granule).div_ceil(self.parts) * self.granule) as f64
+    }
+}
+
+/// The blocks of a product, numbered so that neighbours share their rows.
+#[derive(Clone, Copy)]
+pub struct Partition {
+    depth: Cut,
+    batch: Cut,
+    rows: Cut,
+    columns: Cut,
+}
+
+impl Partition {
+    /// The quickest way for `threads` to do `cycles` of work in about `fewest_tasks` tasks or more.
+    pub fn new(
+        whole: &Block,
+        depth_parts: usize,
+        grain: Grain,
+        cycles: f64,
+        threads: usize,
+        fewest_tasks: usize,
+    ) -> Self {
+        let rounds = ((cycles / CYCLES_PER_TASK) as usize / threads).clamp(1, MOST_TASKS_PER_THREAD);
+        let fewest_rounds = fewest_tasks.div_ceil(threads).max(1);
+        let depth = Cut::new(whole.depth.len(), 1, depth_parts);
+        let with = |tasks: usize, column_parts: usize| {
+            let batch = Cut::new(whole.batch.len(), 1, tasks.div_ceil(depth.parts));
+            let tiles = tasks.div_ceil(depth.parts * batch.parts);
+            let columns = Cut::new(whole.columns.len(), grain.columns, column_parts.min(tiles));
+            let rows = Cut::new(whole.rows.len(), TILE_ROWS, tiles.div_ceil(columns.parts));
+            Partition { depth, batch, rows, columns }
+        };
+        let mut best = with(threads * fewest_rounds, 1);
+        let mut best_time = best.time(grain, threads);
+        for rounds in doublings(fewest_rounds, rounds) {
+            let tasks = threads * rounds;
+            for candidate in doublings(1, tasks).chain([threads, tasks]).map(|parts| with(tasks, parts)) {
+                let time = candidate.time(grain, threads);
+                if time < best_time {
+                    (best, best_time) = (candidate, time);
+                }
+            }
+        }
+        best
+    }
+
+    fn time(&self, grain: Grain, threads: usize) -> f64 {
+        let rows = self.rows.largest() + grain.row_overhead as f64;
+        let columns = self.columns.largest() + grain.column_overhead as f64;
+        (self.tasks().div_ceil(threads) as f64 + STRAGGLE) * self.batch.largest() * rows * columns
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.depth.parts * self.batch.parts * self.rows.parts * self.columns.parts
+    }
+
+    /// Which partial sum a task adds to, and its block.
+    pub fn block(&self, mut task: usize) -> (usize, Block) {
+        let [columns, rows, batch] = [self.columns, self.rows, self.batch].map(|cut| {
+            let part = cut.part(task % cut.parts);
+            task /= cut.parts;
+            part
+        });
+        (task, Block { batch, rows, columns, depth: self.depth.part(task) })
+    }
+}
+
+/// `first`, and its doublings up to `limit`.
+fn doublings(first: usize, limit: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(first), move |last| Some(last * 2).filter(|&next| next <= limit))
+}

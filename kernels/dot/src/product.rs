@@ -1,0 +1,227 @@
+//! One problem, bound to its method and spread over threads.
+
+use std::ops::Range;
+
+use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
+
+use crate::axes::{Axes, Offsets, Pointers};
+use crate::convert::{add_words, for_each_chunk, store_run};
+use crate::method::{Block, Grid, Method, Offer, Tools, cheapest_offer};
+use crate::micro::Kernels;
+use crate::partition::{Partition, depth_parts, useful_threads};
+use crate::problem::Problem;
+use crate::{Element, Epilogue};
+
+/// The results of one task when an epilogue follows: they should still be in the second-level cache.
+const EPILOGUE_BYTES: usize = 256 << 10;
+
+/// The types of a problem's arrays.
+#[derive(Clone, Copy, Debug)]
+pub struct Types {
+    pub lhs: Element,
+    pub rhs: Element,
+    pub out: Element,
+}
+
+/// The method that a problem will get. Making it a [`Product`] costs more than choosing it.
+pub struct Choice {
+    offer: Offer,
+    tools: Tools,
+    swapped: bool,
+    out: Element,
+}
+
+impl Choice {
+    /// The cheapest method, with the operands in either order. There is one if both operands are words.
+    pub fn new(problem: &Problem, kernels: &'static Kernels, types: Types) -> Option<Choice> {
+        let oriented = [(false, types.lhs, types.rhs), (true, types.rhs, types.lhs)];
+        let choices = oriented.into_iter().filter_map(|(swapped, lhs, rhs)| {
+            let tools = Tools { kernels, source: kernels.source(rhs).filter(|_| lhs == kernels.element)? };
+            let offer = cheapest_offer(&problem.clone().swapped_if(swapped).ordered(), tools, types.out.size())?;
+            Some(Choice { offer, tools, swapped, out: types.out })
+        });
+        choices.min_by(|a, b| a.cycles().total_cmp(&b.cycles()))
+    }
+
+    pub fn cycles(&self) -> f64 {
+        self.offer.cycles
+    }
+}
+
+/// Results pass through a dense array of words for each partial sum.
+struct Staging {
+    depth_parts: usize,
+    /// The loops that copy such an array, as their left operand, to the result.
+    copy: Axes,
+    out_origin: isize,
+}
+
+pub struct Product {
+    method: Box<dyn Method>,
+    grid: Grid,
+    whole: Block,
+    origin: Offsets,
+    swapped: bool,
+    cycles: f64,
+    sum: Element,
+    out: Element,
+    staging: Option<Staging>,
+}
+
+impl From<Choice> for Product {
+    fn from(Choice { offer, tools, swapped, out }: Choice) -> Product {
+        let Offer { mut problem, cycles, staged, build } = offer;
+        let [batch, rows, columns, depth] = problem.sizes();
+        let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
+        let staging = (staged || depth_parts > 1 || out != sum).then(|| {
+            let out_origin = problem.origin.out;
+            Staging { depth_parts, copy: Axes::new(&problem.stage_results(sum.size())), out_origin }
+        });
+        let [batch_axes, row_axes, column_axes] =
+            [&problem.batch, &problem.rows, &problem.columns].map(|a| Axes::new(a));
+        Product {
+            method: build(&problem, tools),
+            grid: Grid { batch: batch_axes, rows: row_axes, columns: column_axes },
+            whole: Block { batch: 0..batch, rows: 0..rows, columns: 0..columns, depth: 0..depth },
+            origin: problem.origin,
+            swapped,
+            cycles,
+            sum,
+            out,
+            staging,
+        }
+    }
+}
+
+impl Product {
+    /// Computes the results.
+    ///
+    /// # Safety
+    /// `arrays` must be the aligned starts of arrays that hold the problem, and nothing else may use its results.
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        threads: &Threads,
+        arrays: Pointers,
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), OutOfMemory> {
+        let arrays = arrays.swapped_if(self.swapped);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(staging) = &self.staging {
+                self.run_staged(staging, threads, arrays, epilogue)
+            } else if epilogue.is_none() && useful_threads(self.cycles, threads.count()) == 1 {
+                self.method.compute(&self.grid, arrays + self.origin, &self.whole)
+            } else {
+                self.run_tasks(threads, arrays, 1, epilogue)
+            }
+        }
+    }
+
+    fn sum_bytes(&self) -> usize {
+        self.whole.batch.len() * self.whole.rows.len() * self.whole.columns.len() * self.sum.size()
+    }
+
+    /// Each partial sum goes to its own array, one after the other.
+    unsafe fn run_tasks(
+        &self,
+        threads: &Threads,
+        arrays: Pointers,
+        depth_parts: usize,
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), OutOfMemory> {
+        let count = useful_threads(self.cycles, threads.count());
+        let fewest_tasks = if epilogue.is_some() { self.sum_bytes().div_ceil(EPILOGUE_BYTES) } else { 1 };
+        let partition = Partition::new(&self.whole, depth_parts, self.method.grain(), self.cycles, count, fewest_tasks);
+        let threads = if count == 1 { Threads::single() } else { threads };
+        threads.try_run(partition.tasks(), &|task, _| {
+            let (part, block) = partition.block(task);
+            let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
+            // SAFETY: the caller's promise, and no two tasks have the same results.
+            unsafe {
+                self.method.compute(&self.grid, arrays + self.origin + partial_sum, &block)?;
+                if let Some(epilogue) = epilogue {
+                    self.report_block(self.reporter(arrays, epilogue), &block);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn reporter<'a>(&self, arrays: Pointers, epilogue: &'a Epilogue<'a>) -> Reporter<'a> {
+        Reporter { out: arrays.out, size: self.out.size(), pending: 0..0, epilogue }
+    }
+
+    unsafe fn report_block(&self, mut reporter: Reporter<'_>, block: &Block) {
+        let first_column = self.origin.out + (block.columns.start * self.out.size()) as isize;
+        // SAFETY: the caller has the block's results to itself.
+        unsafe {
+            for matrix in self.grid.batch.walk(block.batch.clone()) {
+                for row in self.grid.rows.walk(block.rows.clone()) {
+                    reporter.push(first_column + matrix.out + row.out, block.columns.len());
+                }
+            }
+            reporter.flush();
+        }
+    }
+
+    unsafe fn run_staged(
+        &self,
+        staging: &Staging,
+        threads: &Threads,
+        arrays: Pointers,
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), OutOfMemory> {
+        let mut sums = Scratch::<u8>::new(self.sum_bytes().saturating_mul(staging.depth_parts))?;
+        // SAFETY: the caller's promise, and the staged problem's results fit each part of `sums`.
+        unsafe { self.run_tasks(threads, Pointers { out: sums.as_mut_ptr(), ..arrays }, staging.depth_parts, None)? };
+        let (total, parts) = sums.split_at_mut(self.sum_bytes());
+        if !parts.is_empty() {
+            add_words(threads, self.sum, total, parts);
+        }
+        let at = Pointers { lhs: total.as_ptr(), out: arrays.out.wrapping_offset(staging.out_origin), ..arrays };
+        // SAFETY: the loops read `total` and write each result once, and the chunks do not overlap.
+        for_each_chunk(threads, staging.copy.len, &|chunk| unsafe {
+            for (start, run) in staging.copy.runs(chunk.clone()) {
+                store_run(self.out, at + start, run);
+            }
+            if let Some(epilogue) = epilogue {
+                let mut reporter = self.reporter(arrays, epilogue);
+                staging.copy.walk(chunk).for_each(|result| reporter.push(staging.out_origin + result.out, 1));
+                reporter.flush();
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Joins neighbouring runs of results before it gives them to an epilogue.
+///
+/// Its user must have the results that it pushes to itself until it has flushed.
+struct Reporter<'a> {
+    out: *mut u8,
+    size: usize,
+    pending: Range<usize>,
+    epilogue: &'a Epilogue<'a>,
+}
+
+impl Reporter<'_> {
+    unsafe fn push(&mut self, offset: isize, count: usize) {
+        let start = offset as usize;
+        if start != self.pending.end {
+            // SAFETY: the caller's promise.
+            unsafe { self.flush() };
+            self.pending.start = start;
+        }
+        self.pending.end = start + count * self.size;
+    }
+
+    unsafe fn flush(&mut self) {
+        let bytes = std::mem::take(&mut self.pending);
+        if !bytes.is_empty() {
+            // SAFETY: the caller's promise.
+            let run = unsafe { std::slice::from_raw_parts_mut(self.out.add(bytes.start), bytes.len()) };
+            (self.epilogue)(bytes.start / self.size, run);
+        }
+    }
+}

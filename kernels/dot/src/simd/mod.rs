@@ -1,0 +1,221 @@
+//! The vector operations that microkernels are written in.
+//!
+//! A [`Register`] moves words of one size; an [`Arithmetic`] gives them a meaning. Addresses are
+//! untyped and need no alignment beyond that of one word.
+
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+pub mod portable;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+use std::marker::PhantomData;
+
+/// A number that sums are kept in.
+pub trait Scalar: Copy + Default {
+    fn plus(self, other: Self) -> Self;
+    /// `self + a * b`, rounded once if `fused`.
+    fn plus_product(self, a: Self, b: Self, fused: bool) -> Self;
+}
+
+macro_rules! float_scalar {
+    ($($float:ty),*) => {$(
+        impl Scalar for $float {
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self + other
+            }
+
+            #[inline(always)]
+            fn plus_product(self, a: Self, b: Self, fused: bool) -> Self {
+                if fused { a.mul_add(b, self) } else { self + a * b }
+            }
+        }
+    )*};
+}
+float_scalar!(f32, f64);
+
+impl Scalar for i32 {
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    #[inline(always)]
+    fn plus_product(self, a: Self, b: Self, _: bool) -> Self {
+        self.wrapping_add(a.wrapping_mul(b))
+    }
+}
+
+/// A vector of `LANES` words, for which any bits are valid.
+///
+/// Every function requires that the CPU has the register, and that the words it names are in bounds.
+pub trait Register: Copy {
+    const LANES: usize;
+    const BYTES: usize = size_of::<Self>();
+    const WORD: usize = Self::BYTES / Self::LANES;
+
+    /// The word at `from` in every lane.
+    unsafe fn splat(from: *const u8) -> Self;
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        // SAFETY: any bits are valid.
+        unsafe { std::mem::zeroed() }
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Loads `count` words, from 1 to `LANES`. The other lanes are zero.
+    #[inline(always)]
+    unsafe fn load_first(from: *const u8, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut value = Self::zero();
+            copy_first_words::<Self>(from, (&raw mut value).cast(), count);
+            value
+        }
+    }
+
+    /// Stores `count` words, from 1 to `LANES`.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut u8, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { copy_first_words::<Self>((&raw const self).cast(), to, count) }
+    }
+
+    /// Reads four consecutive words at each of `LANES` offsets. Result `i` has word `i` of each.
+    #[inline(always)]
+    unsafe fn load_transposed(from: *const u8, offsets: &[isize]) -> [Self; 4] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut steps = [Self::zero(); 4];
+            for (lane, &offset) in offsets[..Self::LANES].iter().enumerate() {
+                for (index, step) in steps.iter_mut().enumerate() {
+                    let to = (&raw mut *step).cast::<u8>().add(lane * Self::WORD);
+                    to.copy_from_nonoverlapping(from.wrapping_offset(offset).add(index * Self::WORD), Self::WORD);
+                }
+            }
+            steps
+        }
+    }
+}
+
+/// A loop of fixed length, which unrolls where a copy of `count` words would be a call.
+#[inline(always)]
+unsafe fn copy_first_words<R: Register>(from: *const u8, to: *mut u8, count: usize) {
+    for lane in 0..R::LANES {
+        if lane < count {
+            // SAFETY: the caller promises `count` words on both sides.
+            unsafe { to.add(lane * R::WORD).copy_from_nonoverlapping(from.add(lane * R::WORD), R::WORD) };
+        }
+    }
+}
+
+/// Code that [`Arithmetic::call`] compiles for an instruction set. `run` must always be inlined.
+pub trait Routine {
+    type Args;
+
+    /// Requires the instruction set, and what `Args` documents.
+    unsafe fn run(args: &Self::Args);
+}
+
+/// Multiply-add on one kind of register. Every function requires that the CPU has the instructions.
+pub trait Arithmetic: 'static {
+    type Scalar: Scalar;
+    type Register: Register;
+    /// How many registers wide a tile of six rows can be without spilling: 2 or 4.
+    const TILE_VECTORS: usize;
+    /// Whether the CPU has a fused multiply-add.
+    const FUSED: bool = true;
+
+    /// Runs `R` with the instructions enabled.
+    unsafe fn call<R: Routine>(args: &R::Args);
+
+    unsafe fn add(a: Self::Register, b: Self::Register) -> Self::Register;
+
+    /// `sum + a * b`.
+    unsafe fn add_product(sum: Self::Register, a: Self::Register, b: Self::Register) -> Self::Register;
+
+    /// The sum of the lanes of each register.
+    #[inline(always)]
+    unsafe fn totals(registers: [Self::Register; 4]) -> [Self::Scalar; 4] {
+        let mut totals = [Self::Scalar::default(); 4];
+        for (total, register) in totals.iter_mut().zip(&registers) {
+            for lane in 0..Self::Register::LANES {
+                // SAFETY: a register is `LANES` scalars.
+                *total = total.plus(unsafe { std::ptr::from_ref(register).cast::<Self::Scalar>().add(lane).read() });
+            }
+        }
+        totals
+    }
+}
+
+/// A way to fill registers from elements in memory, with the requirements of [`Register`].
+pub trait Source: 'static {
+    type Math: Arithmetic;
+    /// The bytes of one element.
+    const SIZE: usize;
+    /// The bytes that fill one register.
+    const BYTES: usize = Self::SIZE * <Self::Math as Arithmetic>::Register::LANES;
+
+    unsafe fn load(from: *const u8) -> RegisterOf<Self>;
+
+    /// Loads `count` elements, from 1 to `LANES`. The other lanes are zero.
+    #[inline(always)]
+    unsafe fn load_first(from: *const u8, count: usize) -> RegisterOf<Self> {
+        // SAFETY: the caller's promise, and no register is wider than the buffer.
+        unsafe {
+            if count * Self::SIZE == Self::BYTES {
+                return Self::load(from);
+            }
+            let mut padded = [0u8; 64];
+            padded.as_mut_ptr().copy_from_nonoverlapping(from, count * Self::SIZE);
+            Self::load(padded.as_ptr())
+        }
+    }
+}
+
+pub type RegisterOf<S> = <<S as Source>::Math as Arithmetic>::Register;
+
+/// Elements that are already words of `M`.
+pub struct Native<M>(PhantomData<M>);
+
+impl<M: Arithmetic> Source for Native<M> {
+    type Math = M;
+    const SIZE: usize = M::Register::WORD;
+
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> M::Register {
+        // SAFETY: the caller's promise.
+        unsafe { M::Register::load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const u8, count: usize) -> M::Register {
+        // SAFETY: the caller's promise.
+        unsafe { M::Register::load_first(from, count) }
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

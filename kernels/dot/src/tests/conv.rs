@@ -1,0 +1,206 @@
+use super::*;
+use crate::{Convolution, ConvolutionDimensions, Window};
+
+/// A convolution whose dimensions are in the order of their roles. Only their order in memory varies.
+#[derive(Clone, Debug)]
+struct Case {
+    /// The batch, the input features and the output features of one group.
+    sizes: [usize; 3],
+    feature_groups: usize,
+    batch_groups: usize,
+    /// The input's size, the kernel's size and the window.
+    spatial: Vec<(usize, usize, Window)>,
+}
+
+const ROLES: [usize; 5] = [0, 1, 2, 3, 4];
+
+impl Case {
+    /// A square image, padded so that a stride of one would keep its size.
+    fn image(sizes: [usize; 3], side: usize, taps: usize, stride: usize) -> Case {
+        let window = Window { stride, padding: [taps as i64 / 2; 2], ..Window::default() };
+        Case { sizes, feature_groups: 1, batch_groups: 1, spatial: vec![(side, taps, window); 2] }
+    }
+
+    fn array_sizes(&self) -> [Vec<usize>; 3] {
+        let [batch, inputs, outputs] = self.sizes;
+        let features = outputs * self.feature_groups * self.batch_groups;
+        let mut sizes =
+            [[batch * self.batch_groups, inputs * self.feature_groups], [features, inputs], [batch, features]]
+                .map(Vec::from);
+        for &(input, taps, window) in &self.spatial {
+            let spatial = [input, taps, window.output_size(input, taps).unwrap()];
+            sizes.iter_mut().zip(spatial).for_each(|(sizes, size)| sizes.push(size));
+        }
+        sizes
+    }
+
+    fn plan(&self, isa: Isa, [input, kernel, result]: &[Layout; 3]) -> Result<Convolution, Error> {
+        let (roles, &Case { feature_groups, batch_groups, .. }) = (&ROLES[..self.spatial.len() + 2], self);
+        let windows = &self.spatial.iter().map(|spatial| spatial.2).collect::<Vec<_>>();
+        let dimensions =
+            ConvolutionDimensions { input: roles, kernel: roles, result: roles, windows, feature_groups, batch_groups };
+        Convolution::new(isa, input, kernel, result, &dimensions)
+    }
+
+    /// For each output position in row-major order, the offsets of the input elements and taps that meet.
+    fn meetings(&self, input: &Array, kernel: &Array) -> Vec<Vec<(usize, usize)>> {
+        let mut all = vec![vec![(0, 0)]];
+        for (axis, &(size, taps, window)) in (2..).zip(&self.spatial) {
+            let meeting = |output: usize, tap: usize| {
+                let position = (output * window.stride + tap * window.kernel_dilation) as i64 - window.padding[0];
+                let position =
+                    usize::try_from(position).ok().filter(|position| position % window.input_dilation == 0)?;
+                let (index, tap) =
+                    (position / window.input_dilation, if window.reversed { taps - 1 - tap } else { tap });
+                (index < size).then(|| (index * input.strides[axis], tap * kernel.strides[axis]))
+            };
+            let extend = |outer: &[(usize, usize)], output: usize| {
+                let here = (0..taps).filter_map(|tap| meeting(output, tap));
+                here.flat_map(|(i, k)| outer.iter().map(move |outer| (outer.0 + i, outer.1 + k))).collect::<Vec<_>>()
+            };
+            let outputs = 0..window.output_size(size, taps).unwrap();
+            all = all.iter().flat_map(|outer| outputs.clone().map(|output| extend(outer, output))).collect();
+        }
+        all
+    }
+
+    fn check(&self, types: [Element; 3], mut array: impl FnMut(usize, Element, &[usize]) -> Array) {
+        let sizes = self.array_sizes();
+        let [input, kernel, mut expected] = [0, 1, 2].map(|index| array(index, types[index], &sizes[index]));
+        let ([batch, inputs, outputs], meetings) = (self.sizes, self.meetings(&input, &kernel));
+        let mut results = expected.offsets(0..sizes[2].len()).into_iter();
+        for (image, feature) in (0..batch).flat_map(|image| (0..sizes[2][1]).map(move |feature| (image, feature))) {
+            let group = feature / outputs;
+            let start = (group % self.batch_groups * batch + image) * input.strides[0]
+                + group % self.feature_groups * inputs * input.strides[1];
+            for meetings in &meetings {
+                let mut sum = [0, 0];
+                for (&(i, k), channel) in meetings.iter().flat_map(|meeting| (0..inputs).map(move |c| (meeting, c))) {
+                    let weight = kernel.at(k + feature * kernel.strides[0] + channel * kernel.strides[1]);
+                    add_product(&mut sum, input.at(start + i + channel * input.strides[1]), weight);
+                }
+                expected.values[results.next().unwrap()] = Some(sum);
+            }
+        }
+        for isa in ISAS {
+            let plan = self.plan(isa, &[&input, &kernel, &expected].map(Array::layout)).unwrap();
+            let case = || format!("{isa} and {self:?}");
+            assert_computes(&input, &kernel, &expected, &case, &|threads, x, w, result| {
+                plan.run(threads, x, w, result)
+            });
+        }
+    }
+}
+
+/// The nesting of the input, the kernel and the result: channels last, channels first, and the gradients of
+/// channels last with respect to the input and to the kernel.
+const NESTINGS: [[[usize; 4]; 3]; 4] = [
+    [[0, 2, 3, 1], [2, 3, 1, 0], [0, 2, 3, 1]],
+    [[0, 1, 2, 3]; 3],
+    [[0, 2, 3, 1], [2, 3, 0, 1], [0, 2, 3, 1]],
+    [[1, 2, 3, 0], [1, 2, 3, 0], [2, 3, 0, 1]],
+];
+
+fn layers() -> Vec<Case> {
+    let square = |sizes, spatial| Case { spatial: vec![spatial; 2], ..Case::image(sizes, 1, 1, 1) };
+    let transposed = Window { padding: [2, 1], input_dilation: 2, reversed: true, ..Window::default() };
+    let kernel_gradient = Window { padding: [0, 1], kernel_dilation: 2, ..Window::default() };
+    vec![
+        Case::image([2, 33, 40], 13, 3, 1),
+        Case::image([2, 3, 20], 30, 7, 2),
+        Case::image([2, 20, 70], 9, 1, 1),
+        Case::image([1, 1, 1], 90, 5, 1),
+        Case { feature_groups: 37, ..Case::image([2, 1, 1], 20, 3, 1) },
+        Case { feature_groups: 3, ..Case::image([2, 8, 16], 12, 3, 2) },
+        Case { batch_groups: 21, ..square([1, 3, 1], (20, 20, Window { padding: [1, 1], ..Window::default() })) },
+        square([2, 17, 18], (9, 3, transposed)),
+        square([10, 17, 20], (34, 17, kernel_gradient)),
+    ]
+}
+
+#[test]
+fn usual_layers_in_usual_orders() {
+    let mut rng = Rng::with_seed(4);
+    for case in layers() {
+        for nestings in NESTINGS {
+            for types in [[F32; 3], [F64; 3], TYPES[rng.usize(2..TYPES.len())]] {
+                case.check(types, |index, element, sizes| Array::new(&mut rng, element, sizes, &nestings[index], 0));
+            }
+        }
+    }
+}
+
+#[test]
+fn long_filters_on_a_signal() {
+    let mut rng = Rng::with_seed(5);
+    for (len, taps, stride) in [(5000, 129, 1), (700, 600, 1), (3000, 7, 1), (3000, 40, 3)] {
+        for (types, reversed) in [([F32; 3], false), ([F64; 3], true), ([F32; 3], true), ([C64; 3], false)] {
+            let window = Window { stride, padding: [taps as i64 - 1; 2], reversed, ..Window::default() };
+            let case = Case { spatial: vec![(len, taps, window)], ..Case::image([1, 1, 1], 1, 1, 1) };
+            case.check(types, |_, element, sizes| Array::new(&mut rng, element, sizes, &[0, 1, 2], 0));
+        }
+    }
+}
+
+#[test]
+fn any_geometry_order_and_types() {
+    let mut rng = Rng::with_seed(6);
+    let size = |rng: &mut Rng, largest: usize| if rng.u8(..50) == 0 { 0 } else { rng.usize(1..=largest) };
+    let step = |rng: &mut Rng| if rng.bool() { 1 } else { rng.usize(1..=4) };
+    for _ in 0..1200 {
+        let rank = rng.usize(..4);
+        let mut spatial = || {
+            let (stride, input_dilation, kernel_dilation) = (step(&mut rng), step(&mut rng), step(&mut rng));
+            let (padding, reversed) = ([rng.i64(-2..5), rng.i64(-2..5)], rng.bool());
+            let window = Window { stride, padding, input_dilation, kernel_dilation, reversed };
+            (size(&mut rng, [40, 12, 4][rank - 1]), size(&mut rng, 4), window)
+        };
+        let spatial = (0..rank).map(|_| spatial()).collect();
+        let (feature_groups, batch_groups) = [(1, 1), (1, 1), (3, 1), (1, 2)][rng.usize(..4)];
+        let case =
+            Case { sizes: [2, 5, 9].map(|largest| size(&mut rng, largest)), feature_groups, batch_groups, spatial };
+        case.check(random_types(&mut rng), |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
+    }
+}
+
+#[test]
+fn huge_steps_and_padding_cost_nothing() {
+    let mut rng = Rng::with_seed(7);
+    let window = Window { stride: 1 << 40, padding: [1 << 41; 2], kernel_dilation: 1 << 40, ..Window::default() };
+    let case = Case { spatial: vec![(5, 2, window)], ..Case::image([2, 3, 4], 1, 1, 1) };
+    case.check([F32; 3], |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
+}
+
+#[test]
+fn bits_do_not_depend_on_the_thread_count() {
+    for case in layers() {
+        for nestings in NESTINGS {
+            let sizes = case.array_sizes();
+            let arrays =
+                [0, 1, 2].map(|index| Array::new(&mut Rng::with_seed(0), F32, &sizes[index], &nestings[index], 0));
+            let plan = case.plan(Isa::best(), &arrays.each_ref().map(Array::layout)).unwrap();
+            assert_ignores_thread_count(arrays.map(|array| array.values.len()), &|threads, x, w, y| {
+                plan.run(threads, x, w, y)
+            });
+        }
+    }
+}
+
+#[test]
+fn bad_requests_are_errors() {
+    let good = Case::image([2, 3, 4], 5, 3, 1);
+    let layouts = good.array_sizes().map(|sizes| Layout::dense(F32, &sizes));
+    let with = |window: Window| Case { spatial: vec![(5, 3, window); 2], ..good.clone() };
+    let cases = [
+        (Case { feature_groups: 3, ..good.clone() }, "3 input features are not 3 groups"),
+        (Case { batch_groups: 0, ..good.clone() }, "group count"),
+        (Case { spatial: Vec::new(), ..good.clone() }, "needs 2 dimensions"),
+        (with(Window::default()), "has size 5, not 3"),
+        (with(Window { stride: 0, ..Window::default() }), "is zero"),
+        (with(Window { padding: [i64::MAX; 2], ..Window::default() }), "too large"),
+    ];
+    for (case, cause) in cases {
+        let error = case.plan(Isa::best(), &layouts).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}

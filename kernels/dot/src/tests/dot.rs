@@ -1,0 +1,195 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::*;
+use crate::{Dot, DotDimensions};
+
+/// The sizes of the batch, row, column and summed dimensions.
+type Sizes<'a> = [&'a [usize]; 4];
+
+/// The left operand is `[batch, rows, depth]`, the right `[batch, depth, columns]`, in any order in memory.
+fn check(sizes: Sizes<'_>, types: [Element; 3], mut array: impl FnMut(usize, Element, &[usize]) -> Array) {
+    let [batch, rows, columns, depth] = sizes;
+    let [b, m, n, k] = sizes.map(<[usize]>::len);
+    let lhs = array(0, types[0], &[batch, rows, depth].concat());
+    let rhs = array(1, types[1], &[batch, depth, columns].concat());
+    let mut expected = array(2, types[2], &[batch, rows, columns].concat());
+    let steps: Vec<_> = lhs.offsets(b + m..b + m + k).into_iter().zip(rhs.offsets(b..b + k)).collect();
+    let (rhs_columns, mut results) = (rhs.offsets(b + k..b + k + n), expected.offsets(0..b + m + n).into_iter());
+    for (left, right) in lhs.offsets(0..b).into_iter().zip(rhs.offsets(0..b)) {
+        for row in lhs.offsets(b..b + m) {
+            for column in &rhs_columns {
+                let mut sum = [0, 0];
+                steps
+                    .iter()
+                    .for_each(|(l, r)| add_product(&mut sum, lhs.at(left + row + l), rhs.at(right + column + r)));
+                expected.values[results.next().unwrap()] = Some(sum);
+            }
+        }
+    }
+    let axes: Vec<usize> = (0..b + m + k).collect();
+    let dimensions = DotDimensions { batch: [&axes[..b]; 2], contracting: [&axes[b + m..], &axes[b..b + k]] };
+    for isa in ISAS {
+        let dot = Dot::new(isa, &lhs.layout(), &rhs.layout(), &expected.layout(), &dimensions).unwrap();
+        let case = || format!("{isa} and {dimensions:?}");
+        assert_computes(&lhs, &rhs, &expected, &case, &|threads, lhs, rhs, result| dot.run(threads, lhs, rhs, result));
+    }
+}
+
+/// Checks a batch of matrix products, with each array transposed if its bit of `transposed` is set.
+fn check_matrices([batch, m, n, k]: [usize; 4], types: [Element; 3], transposed: usize) {
+    let mut rng = Rng::with_seed(1);
+    check([&[batch], &[m], &[n], &[k]], types, |index, element, sizes| {
+        Array::new(&mut rng, element, sizes, if transposed >> index & 1 == 1 { &[0, 2, 1] } else { &[0, 1, 2] }, 0)
+    });
+}
+
+#[test]
+fn sizes_around_tile_edges() {
+    for types in [[F32; 3], [F64; 3]] {
+        for m in [1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 67] {
+            for n in (1..=18).chain([23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 97, 129]) {
+                (0..4).for_each(|transposed| check_matrices([1, m, n, 13], types, transposed));
+            }
+        }
+    }
+}
+
+#[test]
+fn tiny_batches() {
+    for shape in 0..5 * 5 * 5 {
+        let sizes = [37, shape % 5 + 1, shape / 5 % 5 + 1, shape / 25 + 1];
+        TYPES[..3].iter().for_each(|&types| check_matrices(sizes, types, shape % 8));
+    }
+}
+
+#[test]
+fn vectors_of_every_type() {
+    for types in TYPES {
+        for (n, k) in [(1, 1000), (5, 7), (10, 200), (200, 10), (77, 131), (300, 65)] {
+            for (m, transposed) in [(1, 0), (1, 2), (3, 1), (3, 2), (3, 3)] {
+                check_matrices([1, m, n, k], types, transposed);
+                check_matrices([1, n, m, k], types, transposed);
+            }
+        }
+    }
+}
+
+const LARGE_SHAPES: [[usize; 4]; 9] = [
+    [1, 70, 300, 290],
+    [1, 8, 2100, 70],
+    [1, 1, 4200, 150],
+    [1, 20, 17, 9000],
+    [1, 2, 9, 20_000],
+    [1, 1, 1, 600_000],
+    [1, 3000, 3, 40],
+    [3, 50, 65, 33],
+    [20_000, 4, 4, 4],
+];
+
+#[test]
+fn sizes_beyond_cache_blocks() {
+    for sizes in LARGE_SHAPES {
+        [0, 1, 2, 7].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
+    }
+    for (index, types) in TYPES.into_iter().enumerate() {
+        [0, 3].into_iter().for_each(|transposed| check_matrices([1, 41 + index, 130, 301 + index], types, transposed));
+    }
+}
+
+#[test]
+fn long_sums_over_several_dimensions() {
+    let mut rng = Rng::with_seed(2);
+    for types in TYPES {
+        check([&[2], &[7], &[9], &[70, 3, 23]], types, |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
+    }
+}
+
+#[test]
+fn any_dimensions_strides_and_types() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..1500 {
+        let sizes = [0; 4].map(|_| {
+            let (rank, largest) = [(0, 1), (1, 40), (1, 20), (2, 6)][rng.usize(..4)];
+            (0..rank).map(|_| if rng.u8(..40) == 0 { 0 } else { rng.usize(1..=largest) }).collect::<Vec<_>>()
+        });
+        let types = random_types(&mut rng);
+        check(sizes.each_ref().map(Vec::as_slice), types, |_, element, sizes| {
+            Array::scrambled(&mut rng, element, sizes)
+        });
+    }
+}
+
+/// A dense `f32` product whose right operand, or result, may be transposed.
+fn plan([batch, m, n, k]: [usize; 4], rhs_transposed: bool, result_transposed: bool) -> Dot {
+    let layout = |rows, columns, transposed| {
+        let strides = if transposed { [rows * columns, 1, rows] } else { [rows * columns, columns, 1] };
+        Layout::strided(F32, &[batch, rows, columns], &strides)
+    };
+    let (lhs, rhs, result) = (layout(m, k, false), layout(k, n, rhs_transposed), layout(m, n, result_transposed));
+    Dot::new(Isa::best(), &lhs, &rhs, &result, &DotDimensions { batch: [&[0], &[0]], contracting: [&[2], &[1]] })
+        .unwrap()
+}
+
+#[test]
+fn bits_do_not_depend_on_the_thread_count() {
+    for sizes @ [batch, m, n, k] in LARGE_SHAPES {
+        for dot in [plan(sizes, false, false), plan(sizes, true, false)] {
+            let lens = [batch * m * k, batch * k * n, batch * m * n];
+            assert_ignores_thread_count(lens, &|threads, lhs, rhs, result| dot.run(threads, lhs, rhs, result));
+        }
+    }
+}
+
+#[test]
+fn an_epilogue_sees_each_finished_result_once() {
+    for sizes @ [batch, m, n, k] in LARGE_SHAPES {
+        for dot in [plan(sizes, false, false), plan(sizes, false, true)] {
+            let (lhs, rhs) = (vec![1f32; batch * m * k], vec![1f32; batch * k * n]);
+            let (mut result, seen) = (vec![0f32; batch * m * n], AtomicUsize::new(0));
+            let add_index = |start: usize, run: &mut [u8]| {
+                seen.fetch_add(run.len() / 4, Ordering::Relaxed);
+                bytemuck::cast_slice_mut::<_, f32>(run).iter_mut().zip(start..).for_each(|(x, i)| *x += i as f32);
+            };
+            dot.run_with_epilogue(&THREADS[1], &lhs, &rhs, &mut result, &add_index).unwrap();
+            assert_eq!(seen.into_inner(), result.len());
+            assert!(result.iter().enumerate().all(|(index, &value)| value == (k + index) as f32), "{sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn subnormals_infinities_and_nan_survive() {
+    let subnormal = f32::MIN_POSITIVE / 64.0;
+    for sizes @ [_, m, n, k] in [[1, 4, 4, 4], [1, 1, 21, 19], [1, 21, 1, 19], [1, 19, 21, 19]] {
+        for (value, expected) in
+            [(subnormal, k as f32 * subnormal), (f32::INFINITY, f32::INFINITY), (f32::NAN, f32::NAN)]
+        {
+            let mut result = vec![0f32; m * n];
+            plan(sizes, false, false).run(&THREADS[0], &vec![value; m * k], &vec![1f32; k * n], &mut result).unwrap();
+            assert!(result.iter().all(|&x| x == expected || x.is_nan() && expected.is_nan()), "{value} in {sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn bad_requests_are_errors() {
+    let matrix = |sizes: &[usize]| Layout::dense(F32, sizes);
+    let (square, product) = (matrix(&[2, 2]), DotDimensions::MATRIX_PRODUCT);
+    let twice = DotDimensions { batch: [&[1], &[1]], ..product };
+    let cases = [
+        (matrix(&[2, 3]), square.clone(), product, "contracting dimensions have sizes [3] and [2]"),
+        (square.clone(), matrix(&[2, 3]), product, "the result has sizes [2, 3]"),
+        (square.clone(), square.clone(), twice, "named twice"),
+        (square.clone(), Layout::strided(F32, &[2, 2], &[1, 1]), product, "overlap"),
+        (matrix(&[usize::MAX, 2]), square.clone(), product, "too large"),
+        (Layout::dense(F64, &[2, 2]), square.clone(), product, "F64 and F32"),
+    ];
+    for (lhs, result, dimensions, cause) in cases {
+        let error = Dot::new(Isa::best(), &lhs, &square, &result, &dimensions).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+    let (dot, values) = (plan([1, 2, 2, 2], false, false), [0f32; 5]);
+    let misaligned = &bytemuck::cast_slice::<_, u8>(&values)[1..];
+    assert!(matches!(dot.run(&THREADS[0], &values, &values, &mut [0f32; 3]), Err(Error::Invalid(_))));
+    assert!(matches!(dot.run(&THREADS[0], misaligned, &values, &mut [0f32; 4]), Err(Error::Invalid(_))));
+}
