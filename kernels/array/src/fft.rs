@@ -1,0 +1,225 @@
+//! Fourier transforms over the trailing axes of an array.
+//!
+//! Rows are transformed where they lie. Along any other axis, a few columns at a time are copied
+//! into rows, transformed and copied back.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_complex::Complex;
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, SharedSlice};
+use realfft::{ComplexToReal, ComplexToRealEven, ComplexToRealOdd, RealToComplex, RealToComplexEven, RealToComplexOdd};
+use rustfft::{FftDirection, FftNum, FftPlanner};
+
+use crate::copy::transpose_matrix;
+use crate::{PlanError, byte_size};
+
+const TASK_LEN: usize = 8 << 10;
+/// The width of a group of columns: two cache lines.
+const COLUMN_BYTES: usize = 128;
+
+/// Which transform an [`Fft`] computes. The inverse ones divide by the number of points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FftKind {
+    /// Complex to complex.
+    Forward,
+    /// Complex to complex.
+    Inverse,
+    /// Real to complex, keeping the first `n / 2 + 1` entries of the last axis.
+    RealForward,
+    /// The inverse of that. Imaginary parts that a real signal cannot have are ignored.
+    RealInverse,
+}
+
+/// The type of the real numbers in an [`Fft`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// `f32`
+    Single,
+    /// `f64`
+    Double,
+}
+
+/// A batch of Fourier transforms of any lengths. It uses the CPU's best instructions whatever the context says.
+pub struct Fft {
+    kind: FftKind,
+    precision: Precision,
+    lengths: Vec<usize>,
+    /// The number of rows, and how many complex numbers each has.
+    rows: usize,
+    width: usize,
+    /// The tables are as large as the data, so they wait for the first run, when that is known to fit.
+    transforms: OnceLock<Box<dyn Run>>,
+}
+
+impl fmt::Debug for Fft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fft").field("kind", &self.kind).field("lengths", &self.lengths).finish_non_exhaustive()
+    }
+}
+
+impl Fft {
+    /// Plans `batch` transforms of a signal whose shape is `lengths`.
+    pub fn new(kind: FftKind, precision: Precision, batch: usize, lengths: &[usize]) -> Result<Fft, PlanError> {
+        let (&last, outer) = lengths.split_last().ok_or(PlanError::Invalid("a transform needs an axis"))?;
+        byte_size(&[&[batch], lengths].concat(), 16)?;
+        let is_real = matches!(kind, FftKind::RealForward | FftKind::RealInverse);
+        let width = if is_real && last > 0 { last / 2 + 1 } else { last };
+        let rows = batch * outer.iter().product::<usize>();
+        Ok(Fft { kind, precision, lengths: lengths.to_vec(), rows, width, transforms: OnceLock::new() })
+    }
+
+    /// Transforms `input` into `output`.
+    ///
+    /// # Panics
+    /// If a slice has the wrong length or is misaligned.
+    pub fn run(&self, cx: Context<'_>, input: &[u8], output: &mut [u8]) -> Result<(), OutOfMemory> {
+        if self.rows * self.width == 0 {
+            // The sum of no points.
+            output.fill(0);
+            return Ok(());
+        }
+        let transforms = self.transforms.get_or_init(|| match self.precision {
+            Precision::Single => Box::new(Transforms::<f32>::new(self)),
+            Precision::Double => Box::new(Transforms::<f64>::new(self)),
+        });
+        transforms.run(cx, self.width, input, output)
+    }
+}
+
+trait Run: Send + Sync {
+    fn run(&self, cx: Context<'_>, width: usize, input: &[u8], output: &mut [u8]) -> Result<(), OutOfMemory>;
+}
+
+enum RowTransform<T> {
+    Complex(Arc<dyn rustfft::Fft<T>>),
+    FromReal(Box<dyn RealToComplex<T>>),
+    ToReal(Box<dyn ComplexToReal<T>>),
+}
+
+type TransformRows<'a, T> = &'a (dyn Fn(&mut [T], &mut [T], &mut [Complex<T>]) + Sync);
+
+struct Transforms<T> {
+    rows: RowTransform<T>,
+    /// For the other axes, innermost first.
+    columns: Vec<Arc<dyn rustfft::Fft<T>>>,
+    scale: Option<T>,
+}
+
+impl<T: FftNum + Pod> Transforms<T> {
+    fn new(fft: &Fft) -> Self {
+        let is_inverse = matches!(fft.kind, FftKind::Inverse | FftKind::RealInverse);
+        let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        let (mut planner, len) = (FftPlanner::new(), fft.lengths[fft.lengths.len() - 1]);
+        let rows = match (fft.kind, len % 2) {
+            (FftKind::Forward | FftKind::Inverse, _) => RowTransform::Complex(planner.plan_fft(len, direction)),
+            (FftKind::RealForward, 0) => RowTransform::FromReal(Box::new(RealToComplexEven::new(len, &mut planner))),
+            (FftKind::RealForward, _) => RowTransform::FromReal(Box::new(RealToComplexOdd::new(len, &mut planner))),
+            (FftKind::RealInverse, 0) => RowTransform::ToReal(Box::new(ComplexToRealEven::new(len, &mut planner))),
+            (FftKind::RealInverse, _) => RowTransform::ToReal(Box::new(ComplexToRealOdd::new(len, &mut planner))),
+        };
+        let columns = fft.lengths.iter().rev().skip(1).map(|&len| planner.plan_fft(len, direction)).collect();
+        let points = fft.lengths.iter().product::<usize>() as f64;
+        Transforms { rows, columns, scale: T::from_f64(points.recip()).filter(|_| is_inverse) }
+    }
+
+    /// Calls `transform(input, output, scratch)` on copies of a few rows at a time, and scales what it writes.
+    fn for_rows(
+        &self,
+        cx: Context<'_>,
+        (input, input_width): (&[T], usize),
+        (output, output_width): (&mut [T], usize),
+        scratch_len: usize,
+        transform: TransformRows<'_, T>,
+    ) -> Result<(), OutOfMemory> {
+        let task_rows = TASK_LEN.div_ceil(output_width);
+        cx.threads.try_for_each_chunk(output, task_rows * output_width, |task, output| {
+            let mut copy = Scratch::new(output.len() / output_width * input_width)?;
+            let len = copy.len();
+            copy.copy_from_slice(&input[task * task_rows * input_width..][..len]);
+            transform(&mut copy, output, &mut Scratch::new(scratch_len)?);
+            if let Some(scale) = self.scale {
+                output.iter_mut().for_each(|value| *value = *value * scale);
+            }
+            Ok(())
+        })
+    }
+
+    fn transform_rows(&self, cx: Context<'_>, width: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
+        const LENGTHS_MATCH: &str = "the buffers have the planned lengths";
+        let reals = 2 * width;
+        match &self.rows {
+            RowTransform::Complex(fft) => self.for_rows(
+                cx,
+                (input, reals),
+                (output, reals),
+                fft.get_outofplace_scratch_len(),
+                &|from, to, scratch| {
+                    fft.process_outofplace_with_scratch(cast_slice_mut(from), cast_slice_mut(to), scratch);
+                },
+            ),
+            RowTransform::FromReal(fft) => {
+                self.for_rows(cx, (input, fft.len()), (output, reals), fft.get_scratch_len(), &|from, to, scratch| {
+                    for (from, to) in from.chunks_mut(fft.len()).zip(to.chunks_mut(reals)) {
+                        fft.process_with_scratch(from, cast_slice_mut(to), scratch).expect(LENGTHS_MATCH);
+                    }
+                })
+            }
+            RowTransform::ToReal(fft) => {
+                self.for_rows(cx, (input, reals), (output, fft.len()), fft.get_scratch_len(), &|from, to, scratch| {
+                    for (from, to) in from.chunks_mut(reals).zip(to.chunks_mut(fft.len())) {
+                        from[1] = T::zero();
+                        if to.len() % 2 == 0 {
+                            from[reals - 1] = T::zero();
+                        }
+                        fft.process_with_scratch(cast_slice_mut(from), to, scratch).expect(LENGTHS_MATCH);
+                    }
+                })
+            }
+        }
+    }
+
+    fn transform_columns(&self, cx: Context<'_>, mut width: usize, data: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
+        let (size, total) = (size_of::<Complex<T>>(), data.len());
+        let data = SharedSlice::new(data);
+        for fft in &self.columns {
+            let len = fft.len();
+            let group_width = (COLUMN_BYTES / size * (TASK_LEN / 16).div_ceil(len)).min(width);
+            let groups = width.div_ceil(group_width);
+            let cx = if total < TASK_LEN { cx.serial() } else { cx };
+            cx.threads.try_run(total / (len * width) * groups, &|task, _| {
+                let (matrix, first) = (task / groups, task % groups * group_width);
+                let count = group_width.min(width - first);
+                let mut rows = Scratch::<Complex<T>>::new(count * len)?;
+                let mut scratch = Scratch::new(fft.get_inplace_scratch_len())?;
+                let corner = data.as_mut_ptr().wrapping_add(matrix * len * width + first);
+                // SAFETY: these columns of this matrix lie in `data`, and no other task has them.
+                unsafe { transpose_matrix(cx.isa, [len, count], (corner, width), (rows.as_mut_ptr(), len)) };
+                fft.process_with_scratch(&mut rows, &mut scratch);
+                // SAFETY: as above.
+                unsafe { transpose_matrix(cx.isa, [count, len], (rows.as_ptr(), len), (corner, width)) };
+                Ok(())
+            })?;
+            width *= len;
+        }
+        Ok(())
+    }
+}
+
+impl<T: FftNum + Pod> Run for Transforms<T> {
+    fn run(&self, cx: Context<'_>, width: usize, input: &[u8], output: &mut [u8]) -> Result<(), OutOfMemory> {
+        let (input, output) = (cast_slice::<u8, T>(input), cast_slice_mut::<u8, T>(output));
+        if self.columns.is_empty() {
+            self.transform_rows(cx, width, input, output)
+        } else if matches!(self.rows, RowTransform::ToReal(_)) {
+            let mut spectrum = Scratch::new(input.len())?;
+            spectrum.copy_from_slice(input);
+            self.transform_columns(cx, width, cast_slice_mut(&mut spectrum))?;
+            self.transform_rows(cx, width, &spectrum, output)
+        } else {
+            self.transform_rows(cx, width, input, output)?;
+            self.transform_columns(cx, width, cast_slice_mut(output))
+        }
+    }
+}

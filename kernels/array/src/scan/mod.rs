@@ -1,0 +1,222 @@
+//! Cumulative sums, products, maxima and minima of contiguous rows.
+//!
+//! A row is cut into blocks that are scanned on their own. Their totals are combined pairwise, which
+//! keeps long sums accurate and lets threads share a row without changing a bit.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod monoid;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch};
+
+use crate::{PlanError, byte_size};
+use monoid::{Add, Element, Max, Min, Monoid, Mul};
+
+const BLOCK_LEN: usize = 256;
+const TASK_BLOCKS: usize = 64;
+const TASK_LEN: usize = TASK_BLOCKS * BLOCK_LEN;
+
+/// How a [`Scan`] combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScanOp {
+    /// The sum. Integers wrap.
+    Add,
+    /// The product. Integers wrap.
+    Mul,
+    /// The maximum, or NaN if an element is.
+    Max,
+    /// The minimum, or NaN if an element is.
+    Min,
+}
+
+/// The element type of a [`Scan`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScanType {
+    /// `f32`
+    F32,
+    /// `f64`
+    F64,
+    /// `i32`
+    I32,
+    /// `i64`
+    I64,
+    /// `u32`
+    U32,
+    /// `u64`
+    U64,
+}
+
+type Kernel = fn(&Scan, Context<'_>, &[u8], &mut [u8]) -> Result<(), OutOfMemory>;
+
+/// An inclusive scan of each row.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    rows: usize,
+    len: usize,
+    reverse: bool,
+    kernel: Kernel,
+}
+
+impl Scan {
+    /// Plans for `rows` rows of `len` elements each. A reverse scan starts from the end of a row.
+    pub fn new(rows: usize, len: usize, element: ScanType, op: ScanOp, reverse: bool) -> Result<Scan, PlanError> {
+        fn kernel<T: Element>(op: ScanOp) -> Kernel {
+            match op {
+                ScanOp::Add => Scan::run_rows::<T, Add>,
+                ScanOp::Mul => Scan::run_rows::<T, Mul>,
+                ScanOp::Max => Scan::run_rows::<T, Max>,
+                ScanOp::Min => Scan::run_rows::<T, Min>,
+            }
+        }
+        byte_size(&[rows, len], 8)?;
+        let kernel = match element {
+            ScanType::F32 => kernel::<f32>(op),
+            ScanType::F64 => kernel::<f64>(op),
+            ScanType::I32 => kernel::<i32>(op),
+            ScanType::I64 => kernel::<i64>(op),
+            ScanType::U32 => kernel::<u32>(op),
+            ScanType::U64 => kernel::<u64>(op),
+        };
+        Ok(Scan { rows, len, reverse, kernel })
+    }
+
+    /// Scans `input` into `output`.
+    ///
+    /// # Panics
+    /// If a slice is too short or misaligned.
+    pub fn run(&self, cx: Context<'_>, input: &[u8], output: &mut [u8]) -> Result<(), OutOfMemory> {
+        if self.rows * self.len == 0 { Ok(()) } else { (self.kernel)(self, cx, input, output) }
+    }
+
+    fn run_rows<T: Element, M: Monoid>(
+        &self,
+        cx: Context<'_>,
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Result<(), OutOfMemory> {
+        let count = self.rows * self.len;
+        let (input, output) = (&cast_slice(input)[..count], &mut cast_slice_mut(output)[..count]);
+        let scanner = Scanner::<T> {
+            isa: cx.isa,
+            reverse: self.reverse,
+            identity: M::identity(),
+            combine: M::combine,
+            scan_block: scan_block::<T, M>,
+        };
+        scanner.scan_rows(cx, self.len, input, output)
+    }
+}
+
+/// Scans a block, puts `offset` before each result, and returns the block's own total.
+type ScanBlock<T> = fn(Isa, bool, T, &[T], &mut [T]) -> T;
+
+/// All but the innermost loop, which is then compiled once for all operations.
+struct Scanner<T> {
+    isa: Isa,
+    reverse: bool,
+    identity: T,
+    combine: fn(T, T) -> T,
+    scan_block: ScanBlock<T>,
+}
+
+impl<T: Element> Scanner<T> {
+    fn scan_rows(&self, cx: Context<'_>, len: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
+        // Sharing a row means scanning it twice.
+        if len > 4 * TASK_LEN && 2 * (input.len() / len) < cx.threads.count() {
+            let mut rows = input.chunks(len).zip(output.chunks_mut(len));
+            return rows.try_for_each(|(input, output)| self.scan_shared_row(cx, input, output));
+        }
+        let task_len = TASK_LEN.next_multiple_of(len);
+        cx.threads.for_each_chunk(output, task_len, |task, output| {
+            let mut totals = Totals::new(self);
+            for (input, output) in input[task * task_len..].chunks(len).zip(output.chunks_mut(len)) {
+                totals.clear();
+                let mut blocks = input.chunks(BLOCK_LEN).zip(output.chunks_mut(BLOCK_LEN));
+                while let Some((input, output)) = if self.reverse { blocks.next_back() } else { blocks.next() } {
+                    totals.push(self.scan(totals.so_far(), input, output));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn scan_shared_row(&self, cx: Context<'_>, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
+        let mut offsets = Scratch::<T>::new(input.len().div_ceil(BLOCK_LEN))?;
+        cx.threads.for_each_chunk(&mut offsets, TASK_BLOCKS, |task, totals| {
+            let mut discarded = [self.identity; BLOCK_LEN];
+            for (total, block) in totals.iter_mut().zip(input[task * TASK_LEN..].chunks(BLOCK_LEN)) {
+                *total = self.scan(self.identity, block, &mut discarded[..block.len()]);
+            }
+        });
+        let (mut totals, mut blocks) = (Totals::new(self), offsets.iter_mut());
+        while let Some(offset) = if self.reverse { blocks.next_back() } else { blocks.next() } {
+            totals.push(std::mem::replace(offset, totals.so_far()));
+        }
+        cx.threads.for_each_chunk(output, TASK_LEN, |task, output| {
+            let blocks = input[task * TASK_LEN..].chunks(BLOCK_LEN).zip(output.chunks_mut(BLOCK_LEN));
+            for ((input, output), &offset) in blocks.zip(&offsets[task * TASK_BLOCKS..]) {
+                self.scan(offset, input, output);
+            }
+        });
+        Ok(())
+    }
+
+    fn scan(&self, offset: T, input: &[T], output: &mut [T]) -> T {
+        (self.scan_block)(self.isa, self.reverse, offset, input, output)
+    }
+}
+
+/// Combines the totals of blocks pairwise, as a binary counter carries.
+struct Totals<'a, T> {
+    scanner: &'a Scanner<T>,
+    count: usize,
+    /// For each set bit of `count` from the top: the total of its blocks, and of all up to their end.
+    runs: [(T, T); usize::BITS as usize],
+    depth: usize,
+}
+
+impl<'a, T: Element> Totals<'a, T> {
+    fn new(scanner: &'a Scanner<T>) -> Self {
+        Totals { scanner, count: 0, runs: [(scanner.identity, scanner.identity); _], depth: 0 }
+    }
+
+    fn clear(&mut self) {
+        (self.count, self.depth) = (0, 0);
+    }
+
+    fn so_far(&self) -> T {
+        self.runs[..self.depth].last().map_or(self.scanner.identity, |run| run.1)
+    }
+
+    fn push(&mut self, mut total: T) {
+        for _ in 0..self.count.trailing_ones() {
+            self.depth -= 1;
+            total = (self.scanner.combine)(self.runs[self.depth].0, total);
+        }
+        self.runs[self.depth] = (total, (self.scanner.combine)(self.so_far(), total));
+        self.depth += 1;
+        self.count += 1;
+    }
+}
+
+fn scan_block<T: Element, M: Monoid>(isa: Isa, reverse: bool, offset: T, input: &[T], output: &mut [T]) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = crate::avx2(isa).filter(|_| input.len() >= 8) {
+        return avx2::scan_block::<T, M>(simd, reverse, offset, input, output);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = isa;
+    scan_one_by_one::<T, M>(reverse, offset, M::identity(), input, output)
+}
+
+/// Continues a block whose elements so far have `total`.
+#[inline]
+fn scan_one_by_one<T: Element, M: Monoid>(reverse: bool, offset: T, mut total: T, input: &[T], output: &mut [T]) -> T {
+    let mut pairs = input.iter().zip(output);
+    while let Some((&element, result)) = if reverse { pairs.next_back() } else { pairs.next() } {
+        total = M::combine(total, element);
+        *result = M::combine(offset, total);
+    }
+    total
+}

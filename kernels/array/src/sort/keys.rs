@@ -1,0 +1,185 @@
+//! Sorts by numeric keys.
+//!
+//! The keys of an element make a string of 32-bit words. Rows are radix-sorted by the first word, and
+//! then each run of ties by the next.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
+
+use super::radix::{self, Item};
+use super::{CHUNK_LEN, Group, Operands, Results, Sort};
+use crate::ordering::{Bits, Codec, with_bits};
+use crate::{Number, PlanError, vectorized};
+
+/// One of the numbers by which elements are compared, in turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SortKey {
+    /// The operand that holds the number.
+    pub operand: usize,
+    /// Which of an element's numbers it is: 1 for the imaginary part of a complex number, otherwise 0.
+    pub part: usize,
+    /// The number's type and order.
+    pub number: Number,
+    /// Whether larger numbers come first.
+    pub descending: bool,
+}
+
+/// 32 bits of a key.
+#[derive(Clone, Debug)]
+struct Word {
+    operand: usize,
+    part: usize,
+    parts: usize,
+    codec: Codec,
+    shift: u32,
+}
+
+/// A stable sort by numeric keys, made by [`Sort::by_keys`].
+#[derive(Clone, Debug)]
+pub struct KeySort {
+    sort: Sort,
+    words: Vec<Word>,
+}
+
+impl Sort {
+    /// The most keys that [`Sort::by_keys`] takes.
+    pub const MAX_KEYS: usize = 32;
+
+    /// Orders elements by the first key, those that tie by the second, and so on.
+    pub fn by_keys(self, keys: &[SortKey]) -> Result<KeySort, PlanError> {
+        if !(1..=Self::MAX_KEYS).contains(&keys.len()) {
+            return Err(PlanError::Invalid("a sort takes 1 to 32 keys"));
+        }
+        let mut words = Vec::new();
+        for &SortKey { operand, part, ref number, descending } in keys {
+            let codec = Codec::new(number, descending)?;
+            let parts = self.element_sizes.get(operand).map_or(0, |size| size / codec.size);
+            if part >= parts {
+                return Err(PlanError::Invalid("a key lies outside the operands"));
+            }
+            let shifts: &[u32] = if codec.size == 8 { &[32, 0] } else { &[0] };
+            words.extend(shifts.iter().map(|&shift| Word { operand, part, parts, codec: codec.clone(), shift }));
+        }
+        Ok(KeySort { sort: self, words })
+    }
+}
+
+impl KeySort {
+    /// Sorts `operands` into those `results` that are present.
+    ///
+    /// # Panics
+    /// If a slice is too short or an operand with a key is misaligned.
+    pub fn run(&self, cx: Context<'_>, operands: Operands<'_>, results: Results<'_, '_>) -> Result<(), OutOfMemory> {
+        self.sort.run_groups(cx, operands, results, &|cx, mut group| {
+            if !self.try_sort_values(cx, &mut group)? {
+                self.sort_indices(cx, group)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Sorts a lone operand with no indices, if its values can be recovered from their one word.
+    fn try_sort_values(&self, cx: Context<'_>, group: &mut Group<'_>) -> Result<bool, OutOfMemory> {
+        let ([Word { parts: 1, codec, .. }], [operand], [Some(result)]) =
+            (&*self.words, &*group.operands, &mut *group.results)
+        else {
+            return Ok(false);
+        };
+        let mut keys = Scratch::<u32>::new(operand.len() / codec.size)?;
+        if !with_bits!(codec.size, T => encode_values::<T>(cx, codec, cast_slice(operand), &mut keys)) {
+            return Ok(false);
+        }
+        let mut spare = Scratch::new(self.sort.len)?;
+        for row in keys.chunks_exact_mut(self.sort.len) {
+            radix::sort(cx, row, &mut spare, &|_, _, _| ());
+        }
+        with_bits!(codec.size, T => decode_values::<T>(cx, codec, &keys, cast_slice_mut(result)));
+        Ok(true)
+    }
+
+    fn sort_indices(&self, cx: Context<'_>, group: Group<'_>) -> Result<(), OutOfMemory> {
+        let mut items = Scratch::<u64>::new(group.rows.len() * self.sort.len)?;
+        let mut spare = Scratch::new(self.sort.len)?;
+        cx.threads.for_each_chunk(&mut items, CHUNK_LEN, |chunk, items| {
+            self.words[0].make_items(cx, &group.operands, chunk * CHUNK_LEN, items);
+        });
+        for row in items.chunks_exact_mut(self.sort.len) {
+            sort_items(cx, &group.operands, &self.words[1..], row, &mut spare);
+        }
+        self.sort.gather(cx, &items, group);
+        Ok(())
+    }
+}
+
+/// Sorts by the word that the items hold, and breaks ties by `later` words.
+fn sort_items(cx: Context<'_>, operands: Operands<'_>, later: &[Word], items: &mut [u64], spare: &mut [u64]) {
+    radix::sort(cx, items, spare, &|cx, items, spare| {
+        let Some((word, later)) = later.split_first() else { return };
+        for ties in items.chunk_by_mut(|a, b| a.key() == b.key()).filter(|ties| ties.len() > 1) {
+            cx.threads.for_each_chunk(ties, CHUNK_LEN, |_, items| word.replace_keys(operands, items));
+            sort_items(cx, operands, later, ties, &mut spare[..ties.len()]);
+        }
+    });
+}
+
+impl Word {
+    /// Fills `items` for the consecutive elements from `first`.
+    fn make_items(&self, cx: Context<'_>, operands: Operands<'_>, first: usize, items: &mut [u64]) {
+        if self.parts > 1 {
+            items.iter_mut().zip(first as u64..).for_each(|(item, index)| *item = index);
+            return self.replace_keys(operands, items);
+        }
+        with_bits!(self.codec.size, T => {
+            let numbers: &[T] = &cast_slice(operands[self.operand])[first..][..items.len()];
+            vectorized(cx.isa, #[inline(always)] || {
+                let (encode, shift, first) = (self.codec.encoder(), self.shift, first);
+                for (offset, (item, &number)) in items.iter_mut().zip(numbers).enumerate() {
+                    *item = Into::<u64>::into(encode(number)) >> shift << 32 | (first + offset) as u64;
+                }
+            })
+        })
+    }
+
+    fn replace_keys(&self, operands: Operands<'_>, items: &mut [u64]) {
+        with_bits!(self.codec.size, T => {
+            let (numbers, encode) = (cast_slice::<u8, T>(operands[self.operand]), self.codec.encoder());
+            for item in items {
+                let index = *item as u32;
+                let key = encode(numbers[index as usize * self.parts + self.part]);
+                *item = Into::<u64>::into(key) >> self.shift << 32 | u64::from(index);
+            }
+        })
+    }
+}
+
+/// Returns whether every value can be decoded again.
+fn encode_values<T: Bits>(cx: Context<'_>, codec: &Codec, values: &[T], keys: &mut [u32]) -> bool {
+    let is_lossy = AtomicBool::new(false);
+    cx.threads.for_each_chunk(keys, CHUNK_LEN, |chunk, keys| {
+        let changed_bits = vectorized(
+            cx.isa,
+            #[inline(always)]
+            || {
+                let (encode, decode, mut changed_bits) = (codec.encoder(), codec.decoder(), 0);
+                for (key, &value) in keys.iter_mut().zip(&values[chunk * CHUNK_LEN..]) {
+                    *key = encode(value).into() as u32;
+                    changed_bits |= (decode(encode(value)) ^ value).into() as u32;
+                }
+                changed_bits
+            },
+        );
+        is_lossy.fetch_or(changed_bits != 0, Relaxed);
+    });
+    !is_lossy.into_inner()
+}
+
+fn decode_values<T: Bits>(cx: Context<'_>, codec: &Codec, keys: &[u32], values: &mut [T]) {
+    cx.threads.for_each_chunk(values, CHUNK_LEN, |chunk, values| {
+        let decode = codec.decoder();
+        for (value, &key) in values.iter_mut().zip(&keys[chunk * CHUNK_LEN..]) {
+            *value = decode(T::truncate(key.into()));
+        }
+    });
+}
