@@ -1,0 +1,90 @@
+//! Library calls: the operations that run on tuned routines rather than on generated code.
+
+mod array;
+mod comparator;
+mod conv;
+mod dot;
+mod foreign;
+mod lapack;
+mod seed;
+
+use pjrt_cpu_codegen::InPlace;
+use pjrt_cpu_ffi::Environment;
+use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
+use pjrt_cpu_kernels::base::Context;
+
+pub(crate) use comparator::Comparator;
+
+/// A library call whose shapes are known. Many threads may run one at once.
+pub(crate) trait Routine: Send + Sync {
+    /// The size of [`Call::scratch`].
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// Which operands, each of the result's size, may or must share this result's memory. An operand that does is
+    /// empty in [`Call::operands`], and the result starts out holding its contents.
+    fn in_place(&self, _result: usize) -> InPlace {
+        InPlace::May(Vec::new())
+    }
+
+    /// Computes the results.
+    fn run(&self, call: Call<'_, '_>) -> Result<()>;
+}
+
+/// The memory of one run of a [`Routine`]. Each slice has its array's size and is aligned for its element type, also
+/// when it is empty.
+pub(crate) struct Call<'a, 'm> {
+    /// The operands. See [`Routine::in_place`].
+    pub operands: &'a [&'m [u8]],
+    /// The results, with any contents.
+    pub results: &'a mut [&'m mut [u8]],
+    /// Working memory with any contents, aligned to 64 bytes.
+    pub scratch: &'m mut [u8],
+    /// The same as [`Site::context`] was.
+    pub context: Context<'a>,
+    /// What foreign handlers can reach.
+    pub environment: &'a Environment<'a>,
+}
+
+/// An instruction for which a [`Routine`] is wanted.
+pub(crate) struct Site<'a> {
+    /// The operation, its regions and the shapes of its results.
+    pub instruction: &'a Instruction,
+    /// The shapes of the operands.
+    pub operands: Vec<&'a Shape>,
+    /// For each result, whether anything reads it. The others have memory, but need not be computed.
+    pub is_read: Vec<bool>,
+    /// The instruction set and the threads that it will run with: one thread inside a row tile.
+    pub context: Context<'a>,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn new(
+        computation: &'a Computation,
+        instruction: &'a Instruction,
+        is_read: Vec<bool>,
+        context: Context<'a>,
+    ) -> Self {
+        let operands = instruction.operands.iter().map(|&operand| computation.shape(operand)).collect();
+        Self { instruction, operands, is_read, context }
+    }
+}
+
+/// The routine for an instruction. Built-in targets win over registered handlers.
+pub(crate) fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
+    match &site.instruction.op {
+        Op::Dot(dims) => dot::prepare(site, dims),
+        Op::Convolution(convolution) => conv::prepare(site, convolution),
+        Op::Transpose(_)
+        | Op::Sort(_)
+        | Op::TopK { .. }
+        | Op::Scan { .. }
+        | Op::Fft(..)
+        | Op::Cholesky { .. }
+        | Op::TriangularSolve(_) => array::prepare(site),
+        Op::CustomCall(call) if call.target == seed::TARGET => seed::prepare(site),
+        Op::CustomCall(call) => lapack::prepare(site, call)?.map_or_else(|| foreign::prepare(site, call), Ok),
+        op => Err(Error::internal(format!("{} reached the runtime outside a fusion", op.name()))),
+    }
+}

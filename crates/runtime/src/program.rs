@@ -1,0 +1,247 @@
+//! A compiled program.
+
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Instant;
+
+use pjrt_cpu_ffi::{Environment, UserData};
+use pjrt_cpu_ir::{Computation, Donation, Error, ErrorKind, Result, Shape, ensure};
+use pjrt_cpu_jit::{Code, Entry};
+use pjrt_cpu_kernels::base::{Context, FloatMode, Isa, Threads};
+
+use crate::error::{from_jit, from_panic};
+use crate::plan::{Compiler, Kernels, pair_donors};
+use crate::profile::Timer;
+use crate::thunk::{Frame, Function, Shared, copy_bytes, walk};
+use crate::{Memory, Profile};
+
+/// An arena up to this size lives on the stack.
+const STACK_ARENA_BYTES: usize = 4096;
+
+/// How a program is compiled and run.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The widest instruction set to use.
+    pub isa: Isa,
+    /// The threads that compiling and large thunks are split over.
+    pub threads: Arc<Threads>,
+    /// Whether subnormal operands and results become zero.
+    pub flush_to_zero: bool,
+    /// For tests: whether each temporary array ends at a page that faults when touched.
+    pub guard_pages: bool,
+    /// Where to record the time of compiling and of each thunk.
+    pub profile: Option<Arc<Profile>>,
+}
+
+impl Default for Options {
+    /// The best instruction set, on the calling thread alone.
+    fn default() -> Self {
+        let threads = Arc::new(Threads::new(1));
+        Self { isa: Isa::best(), threads, flush_to_zero: false, guard_pages: false, profile: None }
+    }
+}
+
+impl Options {
+    fn context(&self) -> Context<'_> {
+        Context { isa: self.isa, threads: &self.threads }
+    }
+
+    fn time<R>(&self, name: &str, pass: impl FnOnce() -> R) -> R {
+        match &self.profile {
+            Some(profile) => profile.time(name, pass),
+            None => pass(),
+        }
+    }
+}
+
+/// The memory that a program needs, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryStats {
+    /// All arguments.
+    pub argument_bytes: usize,
+    /// All results.
+    pub result_bytes: usize,
+    /// The results that take the memory of a donated argument.
+    pub alias_bytes: usize,
+    /// The arena of one run.
+    pub temporary_bytes: usize,
+    /// The constants, which all runs share.
+    pub constant_bytes: usize,
+    /// The machine code.
+    pub code_bytes: usize,
+}
+
+/// A computation that is ready to run, on many threads at once and from within its own handlers.
+pub struct Program {
+    main: Function,
+    entries: Vec<Entry>,
+    /// Owns what `entries` point to.
+    code: Code,
+    constants: Memory,
+    argument_sizes: Vec<usize>,
+    result_sizes: Vec<usize>,
+    donors: Vec<Option<usize>>,
+    options: Options,
+    timer: Option<Arc<Timer>>,
+}
+
+impl Program {
+    /// Compiles a fused computation. `donations` has an entry for each parameter, or none at all.
+    pub fn compile(computation: &Computation, donations: &[Donation], options: &Options) -> Result<Self> {
+        let _mode = FloatMode::IEEE.enter();
+        catch_panic(|| {
+            Self::build(computation, donations, Options { isa: options.isa.or_narrower(), ..options.clone() })
+        })
+    }
+
+    fn build(computation: &Computation, donations: &[Donation], options: Options) -> Result<Self> {
+        let context = options.context();
+        let donors = pair_donors(computation, donations)?;
+        let kernels = options.time("lower fusions", || Kernels::lower(computation, context.threads))?;
+        let (mut main, constants) = options
+            .time("plan memory", || Compiler::new(&kernels, options.guard_pages).plan(computation, &donors, context))?;
+        let batch = kernels.batch();
+        let code = options.time("emit machine code", || Code::compile(&batch, context)).map_err(from_jit)?;
+        Ok(Self {
+            timer: options.profile.as_ref().map(|profile| attach_timers(&mut main, profile)),
+            main,
+            entries: (0..batch.len()).map(|kernel| code.entry(kernel)).collect(),
+            code,
+            constants,
+            argument_sizes: computation.parameter_shapes().map(Shape::bytes).collect(),
+            result_sizes: computation.result_shapes().map(Shape::bytes).collect(),
+            donors,
+            options,
+        })
+    }
+
+    /// The donated parameter whose memory this result is planned to take.
+    pub fn donor(&self, result: usize) -> Option<usize> {
+        self.donors.get(result).copied().flatten()
+    }
+
+    /// Runs the program on the calling thread, with help from the others for large thunks.
+    ///
+    /// A result with a [donor](Self::donor) is computed in place if it has that argument's address. Given other memory,
+    /// it leaves the argument intact. After an [`ErrorKind::ResourceExhausted`] all arguments are intact.
+    ///
+    /// # Safety
+    /// Each pointer is not null, is aligned for its element type, and has its array's size in initialized bytes. A result
+    /// with no donor is aligned as a [`Memory`] of its size is. Nothing else writes the arguments or uses the results
+    /// during the call. A result overlaps no other array, except that it may be exactly its donor.
+    pub unsafe fn run(&self, arguments: &[*const u8], results: &[*mut u8], user_data: &UserData) -> Result<()> {
+        let (wanted, given) = ((self.argument_sizes.len(), self.result_sizes.len()), (arguments.len(), results.len()));
+        ensure!(wanted == given, "the program has {wanted:?} arguments and results, but {given:?} are given");
+        let timing = self.timer.as_ref().map(|timer| (timer, Instant::now()));
+        let _mode = if self.options.flush_to_zero { FloatMode::FLUSH_TO_ZERO } else { FloatMode::IEEE }.enter();
+        let context = self.options.context();
+        let environment =
+            &Environment { user_data, threads: context.threads, device_ordinal: 0, run_id: next_run_id() };
+        let shared = Shared { entries: &self.entries, constants: &self.constants, environment, context };
+        // SAFETY: the caller's promise, and the arena has the planned size.
+        let run_in =
+            |arena| Frame::with(&self.main, shared, arena, |frame| unsafe { self.enter(frame, arguments, results) });
+        let outcome = catch_panic(|| with_arena(self.main.arena_bytes, run_in));
+        if let Some((timer, start)) = timing {
+            timer.record(start);
+        }
+        outcome
+    }
+
+    /// # Safety
+    /// As for [`Program::run`], with a frame of the main function.
+    unsafe fn enter(&self, frame: &mut Frame<'_>, arguments: &[*const u8], results: &[*mut u8]) -> Result<()> {
+        let pointers = arguments.iter().map(|argument| argument.cast_mut()).chain(results.iter().copied());
+        frame.ports(&self.main).iter_mut().zip(pointers).for_each(|(port, pointer)| *port = pointer);
+        for ((&result, donor), &bytes) in results.iter().zip(&self.donors).zip(&self.result_sizes) {
+            if let Some(argument) = donor.map(|donor| arguments[donor]).filter(|&argument| argument != result) {
+                // SAFETY: a donor has its result's size, and they do not overlap unless they are the same.
+                unsafe { copy_bytes(argument, result, bytes, &self.options.threads) };
+            }
+        }
+        // SAFETY: every slot now has memory as the plan expects it.
+        unsafe { frame.run(&self.main.thunks) }.map_err(|error| {
+            let is_in_place =
+                |(&result, donor): (&*mut u8, &Option<usize>)| donor.is_some_and(|donor| arguments[donor] == result);
+            if error.kind() == ErrorKind::ResourceExhausted && results.iter().zip(&self.donors).any(is_in_place) {
+                return Error::internal(format!("{error}, and the donated arguments are lost"));
+            }
+            error
+        })
+    }
+
+    /// Runs the program on copies of the arguments' bytes, and returns its results in new memory.
+    pub fn call(&self, arguments: &[&[u8]]) -> Result<Vec<Memory>> {
+        let sizes: Vec<usize> = arguments.iter().map(|argument| argument.len()).collect();
+        ensure!(sizes == self.argument_sizes, "the arguments have sizes {sizes:?}, not {:?}", self.argument_sizes);
+        let allocate = if self.options.guard_pages { Memory::guarded } else { Memory::new };
+        let allocate_all = |sizes: &[usize]| sizes.iter().map(|&bytes| allocate(bytes)).collect::<Result<Vec<_>>>();
+        let (mut copies, results) = (allocate_all(&sizes)?, allocate_all(&self.result_sizes)?);
+        copies.iter_mut().zip(arguments).for_each(|(copy, argument)| copy.copy_from_slice(argument));
+        let inputs: Vec<_> = copies.iter().map(|copy| copy.address().cast_const()).collect();
+        let outputs: Vec<_> = results.iter().map(Memory::address).collect();
+        // SAFETY: each array is new memory of its size.
+        unsafe { self.run(&inputs, &outputs, &UserData::default())? };
+        Ok(results)
+    }
+
+    /// The planned sizes.
+    pub fn memory_stats(&self) -> MemoryStats {
+        let aliased = self.donors.iter().flatten().map(|&donor| self.argument_sizes[donor]);
+        MemoryStats {
+            argument_bytes: self.argument_sizes.iter().copied().fold(0, usize::saturating_add),
+            result_bytes: self.result_sizes.iter().copied().fold(0, usize::saturating_add),
+            alias_bytes: aliased.fold(0, usize::saturating_add),
+            temporary_bytes: self.main.arena_bytes,
+            constant_bytes: self.constants.len(),
+            code_bytes: self.code.bytes().len(),
+        }
+    }
+
+    /// The thunks in order, one a line, with the memory that each uses.
+    pub fn explain(&self) -> String {
+        format!("{:?}\n{}", self.memory_stats(), self.main)
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Program").field("memory", &self.memory_stats()).finish_non_exhaustive()
+    }
+}
+
+fn next_run_id() -> i64 {
+    static NEXT: AtomicI64 = AtomicI64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(from_panic(panic.as_ref())))
+}
+
+#[inline]
+fn with_arena(bytes: usize, work: impl FnOnce(*mut u8) -> Result<()>) -> Result<()> {
+    #[repr(C, align(64))]
+    struct Small([u8; STACK_ARENA_BYTES]);
+
+    if bytes > STACK_ARENA_BYTES {
+        return work(Memory::new(bytes)?.address());
+    }
+    let mut small = MaybeUninit::<Small>::uninit();
+    let arena = small.as_mut_ptr().cast::<u8>();
+    // SAFETY: the bytes lie in `small`. Routines get slices of them, which must be initialized.
+    unsafe { arena.write_bytes(0, bytes) };
+    work(arena)
+}
+
+fn attach_timers(main: &mut Function, profile: &Profile) -> Arc<Timer> {
+    let mut timers = Vec::new();
+    walk(&mut main.thunks, 1, &mut |thunk, depth| {
+        let timer = Timer::new(thunk.label.describe(), thunk.label.location.as_str().unwrap_or_default(), depth);
+        timers.push(timer.clone());
+        thunk.timer = Some(timer);
+    });
+    profile.add_program(timers)
+}

@@ -1,0 +1,196 @@
+//! The executor.
+
+use std::ptr::null_mut;
+use std::slice;
+use std::time::Instant;
+
+use pjrt_cpu_ffi::Environment;
+use pjrt_cpu_ir::Result;
+use pjrt_cpu_jit::Entry;
+use pjrt_cpu_kernels::base::Context;
+use smallvec::SmallVec;
+
+use super::{Action, KernelCall, LibraryCall, Place, Thunk, copy_bytes};
+use crate::Memory;
+use crate::library::Call;
+
+/// Thunks with slots of their own: a whole program, or the body of a tile.
+///
+/// The slots are the arena, the constants, the parameters, the results, and then those that the thunks set.
+pub(crate) struct Function {
+    pub thunks: Vec<Thunk>,
+    pub parameter_count: usize,
+    pub result_count: usize,
+    pub slot_count: usize,
+    /// The most buffers that one kernel takes.
+    pub widest_call: usize,
+    pub arena_bytes: usize,
+    /// In place of an arena, slots that each get so many bytes between guard pages.
+    pub guarded: Vec<(usize, usize)>,
+}
+
+impl Function {
+    pub(crate) const ARENA: usize = 0;
+    pub(crate) const CONSTANTS: usize = 1;
+    pub(crate) const FIRST_PARAMETER: usize = 2;
+}
+
+/// What all frames of one run have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<'a> {
+    pub entries: &'a [Entry],
+    pub constants: &'a Memory,
+    pub environment: &'a Environment<'a>,
+    pub context: Context<'a>,
+}
+
+/// One thread's state while it runs a [`Function`].
+pub(crate) struct Frame<'a> {
+    pub(super) shared: Shared<'a>,
+    pub(super) slots: &'a mut [*mut u8],
+    /// Where a kernel's buffers are gathered.
+    gathered: &'a mut [*mut u8],
+}
+
+/// Pointers that the tasks of one thunk all use.
+#[derive(Clone, Copy)]
+pub(super) struct Pointers<'a>(pub &'a [*mut u8]);
+
+// SAFETY: the tasks of a thunk write disjoint bytes, and read none that another writes.
+unsafe impl Sync for Pointers<'_> {}
+
+impl<'a> Pointers<'a> {
+    /// A method, so that a closure captures the whole value and not its field.
+    pub(super) fn get(&self) -> &'a [*mut u8] {
+        self.0
+    }
+}
+
+impl Frame<'_> {
+    /// Calls `work` with a frame for `function`, in which the parameters and results are still to be set.
+    #[inline]
+    pub(crate) fn with(
+        function: &Function,
+        shared: Shared<'_>,
+        arena: *mut u8,
+        work: impl FnOnce(&mut Frame<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut pointers = SmallVec::<[*mut u8; 64]>::new();
+        pointers.resize(function.slot_count + function.widest_call, null_mut());
+        let (slots, gathered) = pointers.split_at_mut(function.slot_count);
+        slots[Function::ARENA] = arena;
+        slots[Function::CONSTANTS] = shared.constants.address();
+        let mut guarded = Vec::new();
+        for &(slot, bytes) in &function.guarded {
+            let memory = Memory::guarded(bytes)?;
+            slots[slot] = memory.address();
+            guarded.push(memory);
+        }
+        work(&mut Frame { shared, slots, gathered })
+    }
+
+    /// The slots of the parameters and then of the results.
+    #[inline]
+    pub(crate) fn ports(&mut self, function: &Function) -> &mut [*mut u8] {
+        &mut self.slots[Function::FIRST_PARAMETER..][..function.parameter_count + function.result_count]
+    }
+
+    #[inline]
+    pub(super) fn address(&self, place: Place) -> *mut u8 {
+        self.slots[place.base].wrapping_add(place.offset)
+    }
+
+    /// Takes the thunks in turn.
+    ///
+    /// # Safety
+    /// The thunks belong to the frame's function, and the arena, parameters and results are memory of the planned sizes
+    /// that overlaps only as planned. The plan then keeps what a thunk writes apart from all else that is in use.
+    pub(crate) unsafe fn run(&mut self, thunks: &[Thunk]) -> Result<()> {
+        for thunk in thunks {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match &thunk.action {
+                    Action::Kernel(call) if thunk.timer.is_none() => self.call_kernel(call),
+                    _ => self.take(thunk)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Frame::run`].
+    #[inline(never)]
+    unsafe fn take(&mut self, thunk: &Thunk) -> Result<()> {
+        let timing = thunk.timer.as_ref().map(|timer| (timer, Instant::now()));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &thunk.action {
+                Action::Kernel(call) => self.call_kernel(call),
+                &Action::Copy { from, to, bytes } => {
+                    copy_bytes(self.address(from), self.address(to), bytes, self.shared.context.threads);
+                }
+                Action::Library(call) => self.call_library(call).map_err(|error| thunk.label.blame(error))?,
+                Action::While(repeat) => repeat.run(self)?,
+                Action::Case { index, branches } => {
+                    let index = self.address(*index).cast::<u32>().read_unaligned() as usize;
+                    self.run(&branches[index.min(branches.len() - 1)])?;
+                }
+                Action::Tiles(tiles) => tiles.run(self)?,
+            }
+        }
+        if let Some((timer, start)) = timing {
+            timer.record(start);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Frame::run`].
+    #[inline(always)]
+    unsafe fn call_kernel(&mut self, call: &KernelCall) {
+        for (pointer, place) in self.gathered.iter_mut().zip(&call.buffers) {
+            *pointer = self.slots[place.base].wrapping_add(place.offset);
+        }
+        let entry = self.shared.entries[call.kernel];
+        // SAFETY: the buffers are those that the kernel was lowered for.
+        unsafe {
+            if call.items <= call.task_items {
+                entry(self.gathered.as_ptr(), 0, call.items as i64);
+            } else {
+                self.split_kernel(call, entry);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The kernel's buffers have been gathered.
+    #[inline(never)]
+    unsafe fn split_kernel(&self, call: &KernelCall, entry: Entry) {
+        let (buffers, items, task_items) = (Pointers(self.gathered), call.items, call.task_items);
+        self.shared.context.threads.run(items.div_ceil(task_items), &move |task, _| {
+            let begin = task * task_items;
+            // SAFETY: the tasks cover each item once, which a kernel allows on any threads.
+            unsafe { entry(buffers.get().as_ptr(), begin as i64, items.min(begin + task_items) as i64) };
+        });
+    }
+
+    /// # Safety
+    /// As for [`Frame::run`].
+    unsafe fn call_library(&self, call: &LibraryCall) -> Result<()> {
+        let mut operands = SmallVec::<[&[u8]; 4]>::new();
+        let mut results = SmallVec::<[&mut [u8]; 4]>::new();
+        // SAFETY: the results and the scratch overlap nothing else, for an operand that shares a result is empty.
+        let scratch = unsafe {
+            for span in &call.operands {
+                operands.push(slice::from_raw_parts(self.address(span.place), span.bytes));
+            }
+            for span in &call.results {
+                results.push(slice::from_raw_parts_mut(self.address(span.place), span.bytes));
+            }
+            slice::from_raw_parts_mut(self.address(call.scratch.place), call.scratch.bytes)
+        };
+        let Shared { context, environment, .. } = self.shared;
+        call.routine.run(Call { operands: &operands, results: &mut results, scratch, context, environment })
+    }
+}
