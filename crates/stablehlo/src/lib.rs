@@ -1,1 +1,67 @@
-//! Readers of StableHLO text and bytecode.
+//! Readers of StableHLO text and bytecode, and a writer of StableHLO text.
+//!
+//! Both readers parse into one generic form of MLIR, and one table says what each operation means in the IR.
+//!
+//! ```
+//! let module = pjrt_cpu_stablehlo::read_text(
+//!     "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+//!        %y = stablehlo.add %x, %x : tensor<4xf32>
+//!        return %y : tensor<4xf32>
+//!      }",
+//! )?;
+//! assert_eq!(module.entry.parameters().len(), 1);
+//! # Ok::<(), pjrt_cpu_ir::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod bytecode;
+mod generic;
+pub mod limits;
+mod lower;
+mod text;
+
+use pjrt_cpu_ir::{Error, Module, Result};
+
+use crate::generic::Program;
+
+/// How to read a program.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The function to run. The default is `main`, or else the only public function.
+    pub entry: Option<String>,
+    /// Dialects whose operations are kept, as custom calls with a side effect that are named after them.
+    pub foreign_dialects: Vec<String>,
+}
+
+/// Reads bytecode or text, whichever it is given.
+pub fn read(program: &[u8]) -> Result<Module> {
+    read_with(program, &Options::default())
+}
+
+/// Like [`read`], with options.
+pub fn read_with(program: &[u8], options: &Options) -> Result<Module> {
+    lower::module(&parse(program)?, options)
+}
+
+/// Reads MLIR bytecode that holds VHLO, the versioned form of StableHLO.
+pub fn read_bytecode(program: &[u8]) -> Result<Module> {
+    lower::module(&bytecode::parse(program)?, &Options::default())
+}
+
+/// Reads StableHLO or CHLO text, in pretty or generic syntax.
+pub fn read_text(program: &str) -> Result<Module> {
+    lower::module(&text::parse(program)?, &Options::default())
+}
+
+/// The names of the public functions of a program in bytecode or text.
+pub fn function_names(program: &[u8]) -> Result<Vec<String>> {
+    Ok(parse(program)?.public_functions().map(str::to_owned).collect())
+}
+
+fn parse(program: &[u8]) -> Result<Program<'_>> {
+    if program.starts_with(bytecode::MAGIC) {
+        return bytecode::parse(program);
+    }
+    let neither = |error| Error::invalid(format!("the program is neither MLIR bytecode nor UTF-8 text: {error}"));
+    text::parse(str::from_utf8(program).map_err(neither)?)
+}

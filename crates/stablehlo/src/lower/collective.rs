@@ -1,0 +1,67 @@
+//! Exchanges between devices, and regions that run on each device.
+
+use pjrt_cpu_ir::{Collective, CollectiveKind, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure};
+
+use super::site::Site;
+use crate::generic::Attr;
+
+pub fn lower(site: &mut Site, kind: CollectiveKind) -> Result<Values> {
+    if site.attributes.flag("has_dynamic_root")? {
+        return Err(Error::unimplemented("a root that is chosen at run time is not supported"));
+    }
+    let name = if kind == CollectiveKind::Permute { "source_target_pairs" } else { "replica_groups" };
+    let groups = site.attributes.optional(name, |groups| groups_of(site, groups))?.unwrap_or_default();
+    site.lowering.count_arrays(groups.iter().map(Vec::len).sum())?;
+    let has_channel = site.attributes.optional("channel_id", Attr::int)?.is_some_and(|channel| channel > 0);
+    let mode = match kind {
+        _ if !has_channel => GroupMode::CrossReplica,
+        CollectiveKind::AllToAll { .. } | CollectiveKind::Permute | CollectiveKind::Broadcast => {
+            GroupMode::CrossPartition
+        }
+        _ if site.attributes.flag("use_global_device_ids")? => GroupMode::FlattenedIds,
+        _ => GroupMode::CrossReplicaAndPartition,
+    };
+    let regions = site.scalar_regions()?;
+    for position in 0..site.operands.len() {
+        site.promote([position], regions.first());
+    }
+    site.emit_with(Op::Collective(Box::new(Collective { kind, groups, mode })), regions)
+}
+
+pub fn all_to_all(site: &mut Site) -> Result<Values> {
+    let (split, concat) = (site.attributes.size("split_dimension")?, site.attributes.size("concat_dimension")?);
+    lower(site, CollectiveKind::AllToAll { split, concat })
+}
+
+/// The groups from the rows of a matrix, in which -1 is padding, from lists, or from the mesh axes that they span.
+fn groups_of(site: &Site, groups: &Attr) -> Result<Vec<Vec<usize>>> {
+    let members = |row: &[i64]| row.iter().filter(|&&id| id != -1).map(|&id| Attr::size_of(id)).collect();
+    match groups {
+        Attr::Dictionary(_) => {
+            let fields = groups.fields()?;
+            let mesh = fields.get("mesh", |mesh| site.lowering.mesh(mesh))?;
+            Ok(mesh.groups(&mesh.axes(fields.items("axes")?)?))
+        }
+        Attr::List(rows) => rows.iter().map(|row| members(&row.ints()?)).collect(),
+        _ => {
+            let width = groups.dense()?.shape().dims.last().copied().unwrap_or(1);
+            groups.ints()?.chunks(width.max(1)).map(members).collect()
+        }
+    }
+}
+
+pub fn manual_computation(site: &mut Site) -> Result<Values> {
+    let manual_axes = site.attributes.items("manual_axes")?.iter().map(Attr::text).collect::<Result<Vec<_>>>()?;
+    let mut shardings = |name| -> Result<Vec<Sharding>> {
+        let sharding = |attribute: &Attr| {
+            let sharding = site.lowering.sharding(attribute, |axis| manual_axes.contains(&axis))?;
+            site.lowering.count_partitions(&sharding).map(|()| sharding)
+        };
+        site.attributes.items(name)?.iter().map(sharding).collect()
+    };
+    let mut manual = Manual { operands: shardings("in_shardings")?, results: shardings("out_shardings")? };
+    let regions = site.capturing_regions()?;
+    ensure!(manual.operands.len() <= site.operands.len(), "there are more shardings than operands");
+    manual.operands.resize(site.operands.len(), Sharding::Replicated);
+    site.emit_with(if manual_axes.is_empty() { Op::Call } else { Op::Manual(Box::new(manual)) }, regions)
+}

@@ -1,0 +1,196 @@
+//! Custom calls: those that are operations of the IR or annotations, and those that stay.
+
+use pjrt_cpu_ir::{Attribute, CustomCall, Dims, Error, Literal, Op, Region, Result, Shape, UnaryOp, Values, ensure};
+
+use super::site::Site;
+use super::{elementwise, reduction, table};
+use crate::generic::{Attr, Attributes, Type};
+
+/// The `api_version` of the typed FFI.
+const TYPED_FFI: u32 = 4;
+
+pub fn custom_call(site: &mut Site) -> Result<Values> {
+    let target = site.attributes.text("call_target_name")?;
+    let mut regions = Vec::new();
+    for callee in site.attributes.items("called_computations")? {
+        regions.push(site.lowering.function(callee.text()?)?);
+    }
+    with_regions(site, target, regions)
+}
+
+fn with_regions(site: &mut Site, target: &str, mut regions: Vec<Region>) -> Result<Values> {
+    let api_version = site.attributes.size_or("api_version", 1)?.try_into().unwrap_or(u32::MAX);
+    let config = typed_config(site.attributes, api_version, target)?;
+    let fields = config.as_ref().map(Attr::fields).transpose()?;
+    if target == "ApproxTopK"
+        && let Some(comparator) = regions.pop()
+    {
+        return reduction::approximate_top_k(site, fields.unwrap_or_default(), comparator);
+    }
+    // A function with a rule of its own for partitioning runs on the whole arrays like any other.
+    if target == "CustomSPMDPartitioning" {
+        return site.emit_with(Op::Call, regions);
+    }
+    if let Some(results) = built_in(site, target)? {
+        return Ok(results);
+    }
+    let opaque = site.attributes.optional("backend_config", Attr::bytes).ok().flatten().filter(|_| fields.is_none());
+    let call = CustomCall {
+        target: target.to_owned(),
+        api_version: if fields.is_some() { TYPED_FFI } else { api_version },
+        attributes: typed_attributes(site, fields.unwrap_or_default())?,
+        opaque: opaque.unwrap_or_default().to_vec(),
+        has_side_effect: site.attributes.flag("has_side_effect")?,
+        operand_layouts: layouts(site.attributes, "operand_layouts")?,
+        result_layouts: layouts(site.attributes, "result_layouts")?,
+        aliases: aliases(site)?,
+    };
+    site.emit_with(Op::CustomCall(Box::new(call)), regions)
+}
+
+/// The results, if the target is an annotation or an operation of the IR.
+fn built_in(site: &mut Site, target: &str) -> Result<Option<Values>> {
+    let results = match target {
+        "Sharding"
+        | "LayoutConstraint"
+        | "annotate_device_placement"
+        | "MoveToHost"
+        | "MoveToDevice"
+        | "Pin"
+        | "Unpin"
+        | "ResultSharding"
+        | "xla.sdy.FuncResultSharding"
+        | "xla.sdy.PropagationBarrier" => table::identity(site),
+        "dce_sink" | "xla.sdy.ShardingGroup" if site.shapes.is_empty() => Ok(Values::new()),
+        "CreateBuffer" | "AllocateBuffer" => Ok(site.shapes.iter().map(|shape| site.builder.splat(shape, 0)).collect()),
+        "shape_assertion" => shape_assertion(site),
+        "cpu_lgamma_ffi" => site.emit(Op::Unary(UnaryOp::Lgamma)),
+        "cpu_digamma_ffi" => site.emit(Op::Unary(UnaryOp::Digamma)),
+        "mhlo.topk" | "TopK" | "stablehlo.dynamic_top_k" => {
+            site.operands.truncate(1);
+            reduction::top_k(site, site.attributes.optional("mhlo.attributes", Attr::fields)?.unwrap_or_default())
+        }
+        _ => match target.strip_prefix("mhlo.").and_then(elementwise::function_named) {
+            Some(op) => site.emit(op),
+            None => return Ok(None),
+        },
+    };
+    results.map(Some)
+}
+
+/// A check on the sizes for which a shape-polymorphic program was specialized.
+fn shape_assertion(site: &mut Site) -> Result<Values> {
+    let condition = site.operands.first().and_then(|&value| site.fold(value));
+    let condition = condition.ok_or_else(|| Error::unimplemented("dynamic shapes are not supported"))?;
+    let message = site.attributes.text("error_message").unwrap_or("an assertion on shapes fails");
+    ensure!(!condition.bytes().contains(&0), "{message}");
+    Ok(Values::new())
+}
+
+/// The dictionary of a typed call. JAX hides it in `mhlo.backend_config`, and HLO has it as text.
+fn typed_config<'a>(attributes: Attributes<'a>, api_version: u32, target: &str) -> Result<Option<Attr<'a>>> {
+    match attributes.find("mhlo.backend_config").or(attributes.find("backend_config")) {
+        Some(dictionary @ Attr::Dictionary(_)) => Ok(Some(dictionary.clone())),
+        Some(text) if (api_version == TYPED_FFI || target == "ApproxTopK") && !text.bytes()?.is_empty() => {
+            crate::text::parse_attribute(text.text()?).map(Some).map_err(|error| error.context("in `backend_config`"))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn typed_attributes(site: &mut Site, fields: Attributes) -> Result<Vec<(String, Attribute)>> {
+    let mut attributes = Vec::with_capacity(fields.0.len());
+    for (name, value) in fields.0 {
+        let value = typed_attribute(site, value).map_err(|error| error.context(format_args!("attribute `{name}`")))?;
+        site.lowering.count_bytes(name.len())?;
+        attributes.push(((*name).to_owned(), value));
+    }
+    attributes.sort_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(attributes)
+}
+
+/// A list of anything but numbers of one type becomes a dictionary whose names are `0000`, `0001` and so on.
+fn typed_attribute(site: &mut Site, value: &Attr) -> Result<Attribute> {
+    let attribute = match value {
+        &Attr::Number(element, bits) => {
+            Attribute::Scalar(Literal::from_bits_fn(Shape::scalar(element), |_| bits.into()))
+        }
+        Attr::Text(_) | Attr::Bytes(_) => Attribute::String(value.bytes()?.to_vec()),
+        Attr::Dense(dense) => Attribute::Array(dense.to_literal()?),
+        Attr::Dictionary(entries) => Attribute::Dictionary(typed_attributes(site, Attributes(entries))?),
+        Attr::List(items) => match number_array(items) {
+            Some(array) => Attribute::Array(array),
+            None => {
+                let entry = |(index, item)| Ok((format!("{index:04}"), typed_attribute(site, item)?));
+                Attribute::Dictionary(items.iter().enumerate().map(entry).collect::<Result<_>>()?)
+            }
+        },
+        Attr::Type(_) | Attr::Opaque => {
+            return Err(Error::unimplemented(
+                "only numbers, strings, arrays and dictionaries can be passed to a handler",
+            ));
+        }
+    };
+    site.lowering.count_bytes(match &attribute {
+        Attribute::Array(literal) | Attribute::Scalar(literal) => literal.bytes().len(),
+        Attribute::String(bytes) => bytes.len(),
+        Attribute::Dictionary(_) => 0,
+    })?;
+    Ok(attribute)
+}
+
+fn number_array(items: &[Attr]) -> Option<Literal> {
+    let &Attr::Number(element, _) = items.first()? else { return None };
+    let bits = items.iter().map(|item| match *item {
+        Attr::Number(own, bits) if own == element => Some(bits),
+        _ => None,
+    });
+    let bits = bits.collect::<Option<Vec<u64>>>()?;
+    Some(Literal::from_bits_fn(Shape::new(element, &[bits.len()]), |position| bits[position].into()))
+}
+
+fn layouts(attributes: Attributes, name: &str) -> Result<Vec<Dims>> {
+    let mut layouts = Vec::new();
+    for layout in attributes.items(name)? {
+        let layout = layout.dims()?;
+        ensure!(layout.len() <= pjrt_cpu_ir::MAX_RANK, "attribute `{name}`: a layout has too many axes");
+        layouts.push(layout);
+    }
+    let is_row_major = |layout: &Dims| layout.iter().copied().eq((0..layout.len()).rev());
+    Ok(if layouts.iter().all(is_row_major) { Vec::new() } else { layouts })
+}
+
+/// The pairs of an operand and a result that share a buffer, once tuples are flattened.
+fn aliases(site: &mut Site) -> Result<Vec<(usize, usize)>> {
+    let declared = site.attributes.items("output_operand_aliases")?;
+    if declared.is_empty() {
+        return Ok(Vec::new());
+    }
+    let types = &site.lowering.program.types;
+    let operands = Type::tuple(site.op.operands.iter().map(|&id| types[id].clone()).collect())?;
+    let results = match &types[site.op.results.clone()] {
+        [only] => only.clone(),
+        several => Type::tuple(several.to_vec())?,
+    };
+    let mut aliases = Vec::new();
+    for alias in declared {
+        let alias = alias.fields()?;
+        let mut path = alias.dims("operand_tuple_indices")?;
+        path.insert(0, alias.size_or("operand_index", 0)?);
+        aliases.extend(operands.arrays_at(&path)?.zip(results.arrays_at(&alias.dims("output_tuple_indices")?)?));
+        ensure!(aliases.len() <= site.shapes.len(), "there are more aliases than results");
+    }
+    Ok(aliases)
+}
+
+/// An operation of a dialect that the caller asked to keep.
+pub fn foreign(site: &mut Site) -> Result<Values> {
+    let call = CustomCall {
+        target: format!("{}.{}", site.op.dialect, site.op.name),
+        api_version: TYPED_FFI,
+        attributes: typed_attributes(site, site.attributes)?,
+        has_side_effect: true,
+        ..CustomCall::default()
+    };
+    site.emit(Op::CustomCall(Box::new(call)))
+}

@@ -1,0 +1,82 @@
+//! What the entry function says about its arguments and results.
+
+use pjrt_cpu_ir::{Dims, Donation, Port, Result, Shape, Shapes, Sharding, ensure};
+
+use super::{Lowering, result_types};
+use crate::generic::{Attr, Attributes, Operation, Type};
+use crate::text::{Scanner, hlo_shardings};
+
+impl Lowering<'_> {
+    /// The ports of the parameters and of the results.
+    pub(super) fn ports(&mut self, function: &Operation) -> Result<(Vec<Port>, Vec<Port>)> {
+        let (attributes, program) = (function.attributes(), self.program);
+        let arguments = &program.types[function.regions[0].arguments.clone()];
+        let results = self.port_list(result_types(function)?, attributes.items("res_attrs")?, "result")?;
+        let parameters = self.port_list(arguments, attributes.items("arg_attrs")?, "argument")?;
+        for port in &parameters {
+            if let Donation::Result(index) = port.donation {
+                ensure!(index < results.len(), "an argument is donated to result {index}, which does not exist");
+            }
+        }
+        Ok((parameters, results))
+    }
+
+    fn port_list(&mut self, types: &[Type], attributes: &[Attr], what: &str) -> Result<Vec<Port>> {
+        let mut ports = Vec::with_capacity(types.len());
+        for (index, port_type) in types.iter().enumerate() {
+            let mut shapes = Shapes::new();
+            port_type.flatten_into(&mut shapes)?;
+            let attributes = attributes.get(index).map(Attr::fields).transpose()?.unwrap_or_default();
+            self.add_ports(&shapes, attributes, &mut ports)
+                .map_err(|error| error.context(format_args!("{what} {index}")))?;
+        }
+        Ok(ports)
+    }
+
+    fn add_ports(&mut self, shapes: &[Shape], attributes: Attributes, ports: &mut Vec<Port>) -> Result<()> {
+        let shardings = self.port_shardings(attributes)?;
+        let donation = match attributes.optional("tf.aliasing_output", |index| Attr::size_of(index.int()?))? {
+            Some(result) => Donation::Result(result),
+            None if attributes.flag("jax.buffer_donor")? => Donation::Any,
+            None => Donation::None,
+        };
+        for (index, shape) in shapes.iter().enumerate() {
+            let sharding = shardings.get(index).or(shardings.first()).cloned().flatten();
+            if let Some(sharding @ Sharding::Tiled { tiles, .. }) = &sharding {
+                ensure!(tiles.len() == shape.rank(), "{shape} cannot be cut into {tiles:?} tiles");
+                self.count_partitions(sharding)?;
+            }
+            let memory_kind = attributes.optional("mhlo.memory_kind", Attr::text)?.map(str::to_owned);
+            let layout = attributes.optional("mhlo.layout_mode", |mode| layout(mode.text()?, shape))?.flatten();
+            ports.push(Port { sharding, memory_kind, layout, donation });
+        }
+        Ok(())
+    }
+
+    /// One sharding for each array, or one for all, or none.
+    fn port_shardings(&self, attributes: Attributes) -> Result<Vec<Option<Sharding>>> {
+        let shardy = attributes.optional("sdy.sharding", |sharding| {
+            let is_open = |dimension: &Attr| dimension.fields().is_ok_and(|own| own.flag("open") == Ok(true));
+            let has_open_dimension = sharding.fields()?.items("dimensions")?.iter().any(is_open);
+            let sharding = self.sharding(sharding, |_| true)?;
+            Ok(vec![(sharding != Sharding::Replicated || !has_open_dimension).then_some(sharding)])
+        })?;
+        let gspmd = attributes.optional("mhlo.sharding", |text| hlo_shardings(text.text()?))?;
+        Ok(shardy.or(gspmd).unwrap_or_default())
+    }
+}
+
+/// The minor-to-major order in `{0,1}` or `{0,1:T(8)}`. `default` and `auto` have none.
+fn layout(mode: &str, shape: &Shape) -> Result<Option<Dims>> {
+    let mut text = Scanner::new(mode);
+    if !text.eat("{") {
+        return Ok(None);
+    }
+    let mut order = Dims::new();
+    while !text.sees("}") && !text.sees(":") {
+        order.push(Attr::size_of(text.integer()?)?);
+        text.eat(",");
+    }
+    ensure!(order.len() == shape.rank() && shape.other_axes(&order).is_empty(), "{mode} is not a layout of {shape}");
+    Ok(Some(order))
+}
