@@ -1,1 +1,69 @@
-//! Compile and run XLA programs on the CPU, in safe Rust.
+//! Compiles XLA programs and runs them on the CPU, with no C ABI, LLVM or Python.
+//!
+//! A [`Backend`] turns a [`Program`] into an [`Executable`], which any number of threads may then run at once.
+//!
+//! ```
+//! use pjrt_cpu::{Backend, Program};
+//!
+//! let program = Program::detect(
+//!     "func.func @main(%a: tensor<2x2xf32>, %x: tensor<2xf32>) -> tensor<2xf32> {
+//!        %y = stablehlo.dot_general %a, %x, contracting_dims = [1] x [0]
+//!            : (tensor<2x2xf32>, tensor<2xf32>) -> tensor<2xf32>
+//!        return %y : tensor<2xf32>
+//!      }",
+//! );
+//! let executable = Backend::from_env()?.compile(program)?;
+//! let results = executable.run([&[1.0f32, 2.0, 3.0, 4.0][..], &[10.0, 1.0]])?;
+//! assert_eq!(results[0].as_slice::<f32>()?, [12.0, 34.0]);
+//! # Ok::<(), pjrt_cpu::Error>(())
+//! ```
+//!
+//! A program can also be built, and can write into the caller's memory:
+//!
+//! ```
+//! use pjrt_cpu::{Backend, Builder, ElementType, Shape};
+//!
+//! let mut builder = Builder::new();
+//! let x = builder.parameter(Shape::new(ElementType::F64, &[3]));
+//! let square = builder.mul(x, x);
+//! let executable = Backend::from_env()?.compile(builder.finish(&[square])?)?;
+//!
+//! let mut squares = [0.0; 3];
+//! executable.run_into([&[1.0, 2.0, 3.0]], [&mut squares])?;
+//! assert_eq!(squares, [1.0, 4.0, 9.0]);
+//! # Ok::<(), pjrt_cpu::Error>(())
+//! ```
+//!
+//! With the feature `ndarray`, that crate's arrays serve as arguments and outputs too.
+
+mod argument;
+mod array;
+mod backend;
+mod cost;
+mod dump;
+mod element;
+mod executable;
+mod guard;
+#[cfg(feature = "ndarray")]
+mod nd;
+mod options;
+mod profile;
+mod program;
+mod run;
+mod serialize;
+
+pub use argument::{Argument, Output};
+pub use array::Array;
+pub use backend::Backend;
+pub use cost::Cost;
+pub use element::Element;
+pub use executable::{Executable, Port};
+pub use guard::catch_panic;
+pub use options::Options;
+pub use pjrt_cpu_ffi as ffi;
+pub use pjrt_cpu_ir as ir;
+pub use pjrt_cpu_ir::{Builder, ElementType, Error, ErrorKind, Result, Shape};
+pub use pjrt_cpu_kernels as kernels;
+pub use pjrt_cpu_kernels::base::Isa;
+pub use pjrt_cpu_runtime::{MemoryStats, Profile, ProfileRow};
+pub use program::{Format, MAX_DEVICES, Program};

@@ -1,0 +1,147 @@
+//! The pipeline from a program to an executable.
+
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{Computation, Donation, Module, Sharding};
+use pjrt_cpu_kernels::base::{Context, FloatMode, Threads};
+use pjrt_cpu_passes::{Merged, merge_devices, shard_shape};
+
+use crate::dump::Dump;
+use crate::guard::with_room;
+use crate::{Executable, Options, Port, Program, Result, Shape};
+
+/// A compiler, and the threads that its executables share. Clones share them too.
+#[derive(Clone)]
+pub struct Backend {
+    options: Options,
+    threads: Arc<Threads>,
+}
+
+impl Backend {
+    /// A backend with these settings. Its threads start when they are first needed.
+    pub fn new(mut options: Options) -> Self {
+        options.isa = options.isa.or_narrower();
+        Self { threads: Arc::new(Threads::new(options.threads)), options }
+    }
+
+    /// A backend with [`Options::from_env`].
+    pub fn from_env() -> Result<Self> {
+        Options::from_env().map(Self::new)
+    }
+
+    /// The settings.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The instruction set and the threads, for calling [`kernels`](crate::kernels) directly.
+    pub fn context(&self) -> Context<'_> {
+        Context { isa: self.options.isa, threads: &self.threads }
+    }
+
+    /// Compiles a program.
+    pub fn compile(&self, program: impl Into<Program>) -> Result<Executable> {
+        let program = program.into();
+        with_room(|| self.run_pipeline(program))
+    }
+
+    /// Compiles what [`Executable::serialize`] wrote, in this release or an earlier one and on any CPU.
+    pub fn load(&self, serialized: &[u8]) -> Result<Executable> {
+        let (program, flush_to_zero) = crate::serialize::decode(serialized)?;
+        let mut backend = self.clone();
+        backend.options.flush_to_zero = flush_to_zero;
+        backend.compile(program)
+    }
+
+    fn run_pipeline(&self, program: Program) -> Result<Executable> {
+        // The host's own mode must not change how constants are read and folded.
+        let _mode = FloatMode::IEEE.enter();
+        let module = self.timed("read", || program.to_module())?;
+        let dump = Dump::new(self.options.dump_to.as_deref(), &module.name);
+        dump.write("before_optimizations", || module.entry.to_string())?;
+
+        let merged = self.timed("merge devices", || merge(&module, &program))?;
+        let (computation, parameter_shardings, result_shardings) = match &merged {
+            Some(merged) => (&merged.computation, &merged.parameter_shardings[..], &merged.result_shardings[..]),
+            None => (&module.entry, &[][..], &[][..]),
+        };
+        let optimized = self.optimize(computation)?;
+        let fused = self.timed("fuse", || pjrt_cpu_codegen::fuse(&optimized))?;
+        dump.write("cpu_after_optimizations", || fused.to_string())?;
+
+        let parameters = ports(module.entry.parameter_shapes(), &module.parameters, parameter_shardings);
+        let results = ports(module.entry.result_shapes(), &module.results, result_shardings);
+        let donations = donations(&module, &parameters, &results, program.replicas() * program.partitions());
+        let options = self.runtime_options();
+        let code = self.timed("generate code", || pjrt_cpu_runtime::Program::compile(&fused, &donations, &options))?;
+        dump.write("cpu_thunks", || code.explain())?;
+        Ok(Executable::new(self.clone(), program, module.name, parameters, results, code))
+    }
+
+    /// The program after the passes and before fusion. Few callers want it, so executables do not keep it.
+    pub(crate) fn optimize_again(&self, program: &Program) -> Result<Computation> {
+        let _mode = FloatMode::IEEE.enter();
+        let module = program.to_module()?;
+        self.optimize(&merge(&module, program)?.map_or(module.entry, |merged| merged.computation))
+    }
+
+    fn optimize(&self, computation: &Computation) -> Result<Computation> {
+        let _mode = self.options.flush_to_zero.then(|| FloatMode::FLUSH_TO_ZERO.enter());
+        let record = self.options.profile.as_ref().map(|profile| move |pass: &str, time| profile.record(pass, time));
+        let observer = record.as_ref().map(|record| record as &dyn Fn(&str, std::time::Duration));
+        let options = pjrt_cpu_passes::Options { fold_constants: self.options.fold_constants, observer };
+        pjrt_cpu_passes::optimize(computation, &options)
+    }
+
+    fn runtime_options(&self) -> pjrt_cpu_runtime::Options {
+        pjrt_cpu_runtime::Options {
+            isa: self.options.isa,
+            threads: self.threads.clone(),
+            flush_to_zero: self.options.flush_to_zero,
+            guard_pages: self.options.guard_pages,
+            profile: self.options.profile.clone(),
+        }
+    }
+
+    fn timed<T>(&self, stage: &str, work: impl FnOnce() -> T) -> T {
+        match &self.options.profile {
+            Some(profile) => profile.time(stage, work),
+            None => work(),
+        }
+    }
+}
+
+/// One computation for all devices, if there are several.
+fn merge(module: &Module, program: &Program) -> Result<Option<Merged>> {
+    let (replicas, partitions) = (program.replicas(), program.partitions());
+    (replicas * partitions > 1).then(|| merge_devices(module, replicas, partitions)).transpose()
+}
+
+fn ports<'a>(shapes: impl Iterator<Item = &'a Shape>, asked: &[pjrt_cpu_ir::Port], chosen: &[Sharding]) -> Vec<Port> {
+    let port = |(index, (shape, asked)): (usize, (&Shape, &pjrt_cpu_ir::Port))| {
+        let sharding = chosen.get(index).cloned().unwrap_or(Sharding::Replicated);
+        Port {
+            shape: shard_shape(shape, &sharding),
+            sharding,
+            memory_kind: asked.memory_kind.clone(),
+            is_donated: asked.donation != Donation::None,
+        }
+    };
+    shapes.zip(asked).enumerate().map(port).collect()
+}
+
+/// The donation of each device's parameters to that device's results.
+fn donations(module: &Module, parameters: &[Port], results: &[Port], devices: usize) -> Vec<Donation> {
+    let on_device = |device: usize| {
+        module.parameters.iter().zip(parameters).map(move |(asked, parameter)| match asked.donation {
+            Donation::Result(index)
+                if results.get(index).is_some_and(|r| r.shape.bytes() == parameter.shape.bytes()) =>
+            {
+                Donation::Result(device * results.len() + index)
+            }
+            Donation::Result(_) | Donation::None => Donation::None,
+            Donation::Any => Donation::Any,
+        })
+    };
+    (0..devices).flat_map(on_device).collect()
+}

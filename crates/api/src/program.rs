@@ -1,0 +1,169 @@
+//! Programs that are yet to be compiled.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{Computation, Module, ensure};
+
+use crate::guard::with_room;
+use crate::{Error, ErrorKind, Result};
+
+/// The most devices that a program may be spread over.
+pub const MAX_DEVICES: usize = 4096;
+
+const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// How a program is written down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// StableHLO as MLIR bytecode, as in `jax.export`'s `mlir_module_serialized`.
+    StableHloBytecode,
+    /// StableHLO as MLIR text, pretty or generic.
+    StableHloText,
+    /// A serialized `HloModuleProto`.
+    HloProto,
+    /// A serialized `HloModuleProtoWithConfig`.
+    HloProtoWithConfig,
+    /// HLO as text.
+    HloText,
+}
+
+impl Format {
+    /// The format that these bytes seem to have.
+    pub fn detect(bytes: &[u8]) -> Self {
+        if bytes.starts_with(BYTECODE_MAGIC) {
+            return Self::StableHloBytecode;
+        }
+        // Any message has small numbers for tags and lengths, which text does not.
+        if bytes.iter().take(4096).any(|byte| *byte < b' ' && !byte.is_ascii_whitespace()) {
+            return Self::HloProto;
+        }
+        let lines = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).split(|&byte| byte == b'\n');
+        let is_hlo = |line: &[u8]| line.starts_with(b"HloModule") || line.starts_with(b"ENTRY");
+        if lines.map(<[u8]>::trim_ascii_start).any(is_hlo) { Self::HloText } else { Self::StableHloText }
+    }
+}
+
+#[derive(Clone)]
+enum Source {
+    Written(Format, Arc<Vec<u8>>),
+    Built(Arc<Module>),
+}
+
+/// A program, and the number of devices that it is meant for. Clones share its bytes.
+///
+/// [`From`] makes one from what a [`Builder`](crate::Builder) has built.
+#[derive(Clone)]
+pub struct Program {
+    source: Source,
+    replicas: usize,
+    partitions: usize,
+    metadata: Vec<u8>,
+}
+
+impl Program {
+    /// A program in a known format.
+    pub fn new(format: Format, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::from_source(Source::Written(format, Arc::new(bytes.into())))
+    }
+
+    /// A program in the format that [`Format::detect`] finds.
+    pub fn detect(bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        Self::new(Format::detect(&bytes), bytes)
+    }
+
+    /// The program in a file, in the format that [`Format::detect`] finds.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        std::fs::read(path).map(Self::detect).map_err(|error| {
+            let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+            let kind = if is_missing { ErrorKind::NotFound } else { ErrorKind::InvalidArgument };
+            Error::new(kind, format!("cannot read {}: {error}", path.display()))
+        })
+    }
+
+    fn from_source(source: Source) -> Self {
+        Self { source, replicas: 1, partitions: 1, metadata: Vec::new() }
+    }
+
+    /// Spreads the program over `replicas * partitions` devices. A run then takes the arguments of device 0, of
+    /// device 1 and so on, with the partition changing fastest, and gives the results likewise.
+    pub fn with_devices(self, replicas: usize, partitions: usize) -> Result<Self> {
+        ensure!(
+            (1..=MAX_DEVICES).contains(&replicas.saturating_mul(partitions)),
+            "{replicas} replicas of {partitions} partitions are not between 1 and {MAX_DEVICES} devices"
+        );
+        Ok(Self { replicas, partitions, ..self })
+    }
+
+    /// Attaches bytes of the caller's own, which a serialized executable keeps.
+    #[must_use]
+    pub fn with_metadata(self, metadata: impl Into<Vec<u8>>) -> Self {
+        Self { metadata: metadata.into(), ..self }
+    }
+
+    /// The number of replicas.
+    pub fn replicas(&self) -> usize {
+        self.replicas
+    }
+
+    /// The number of partitions.
+    pub fn partitions(&self) -> usize {
+        self.partitions
+    }
+
+    /// The bytes given to [`Program::with_metadata`].
+    pub fn metadata(&self) -> &[u8] {
+        &self.metadata
+    }
+
+    /// Reads and checks the program.
+    pub fn to_module(&self) -> Result<Module> {
+        with_room(|| match &self.source {
+            Source::Written(format, bytes) => read(*format, bytes),
+            Source::Built(module) => {
+                let ports = (module.parameters.len(), module.results.len());
+                let values = (module.entry.parameters().len(), module.entry.results().len());
+                ensure!(ports == values, "the module must have one port for each parameter and each result");
+                Ok(Module::clone(module))
+            }
+        })
+    }
+
+    /// The program as it was given, or as StableHLO text if it was built.
+    pub(crate) fn written(&self) -> Result<(Format, Cow<'_, [u8]>)> {
+        match &self.source {
+            Source::Written(format, bytes) => Ok((*format, bytes.as_slice().into())),
+            Source::Built(module) => {
+                Ok((Format::StableHloText, with_room(|| pjrt_cpu_stablehlo::write(module))?.into_bytes().into()))
+            }
+        }
+    }
+}
+
+fn read(format: Format, bytes: &[u8]) -> Result<Module> {
+    let text = || str::from_utf8(bytes).map_err(|error| Error::invalid(format!("the program is not text: {error}")));
+    match format {
+        Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode(bytes),
+        Format::StableHloText => pjrt_cpu_stablehlo::read_text(text()?),
+        Format::HloProto => pjrt_cpu_hlo::read_proto(bytes),
+        Format::HloProtoWithConfig => pjrt_cpu_hlo::read_proto_with_config(bytes),
+        Format::HloText => pjrt_cpu_hlo::read_text(text()?),
+    }
+}
+
+impl From<Module> for Program {
+    fn from(module: Module) -> Self {
+        Self::from_source(Source::Built(Arc::new(module)))
+    }
+}
+
+impl From<Computation> for Program {
+    fn from(computation: Computation) -> Self {
+        Module::new("main", computation).into()
+    }
+}

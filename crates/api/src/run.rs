@@ -1,0 +1,118 @@
+//! Running an executable: checking arguments, and finding memory for results.
+
+use pjrt_cpu_ffi::UserData;
+use pjrt_cpu_ir::ensure;
+use pjrt_cpu_runtime::Memory;
+use smallvec::SmallVec;
+
+use crate::argument::{Data, is_aligned};
+use crate::{Argument, Array, Error, ErrorKind, Executable, Output, Port, Result, Shape};
+
+/// Long enough that most runs allocate only their results.
+type List<T> = SmallVec<[T; 8]>;
+
+impl Executable {
+    /// Runs the program, and gives its results in new arrays.
+    pub fn run<'a>(&self, arguments: impl IntoIterator<Item: Into<Argument<'a>>>) -> Result<Vec<Array>> {
+        let mut arguments: List<Argument> = arguments.into_iter().map(Into::into).collect();
+        // SAFETY: there is no user data.
+        unsafe { self.run_with(&mut arguments, &UserData::new()) }
+    }
+
+    /// Runs the program, and writes its results into the caller's memory.
+    pub fn run_into<'a>(
+        &self,
+        arguments: impl IntoIterator<Item: Into<Argument<'a>>>,
+        outputs: impl IntoIterator<Item: Into<Output<'a>>>,
+    ) -> Result<()> {
+        let arguments: List<Argument> = arguments.into_iter().map(Into::into).collect();
+        self.write_outputs(&arguments, outputs.into_iter().map(Into::into).collect())
+    }
+
+    fn write_outputs(&self, arguments: &[Argument], outputs: List<Output>) -> Result<()> {
+        let mut copies = Vec::new();
+        let inputs = self.input_addresses(arguments, &mut copies)?;
+        let expected = self.results().len() * self.device_count();
+        ensure!(outputs.len() == expected, "{} has {expected} results, but got {} outputs", self.name(), outputs.len());
+        let mut addresses = List::new();
+        for (index, (output, shape)) in outputs.into_iter().zip(self.shapes(self.results())).enumerate() {
+            addresses.push(output.checked_address(shape).map_err(|error| error.context(format!("output {index}")))?);
+        }
+        // SAFETY: every address was checked for size and alignment, and the outputs are exclusive borrows.
+        unsafe { self.code.run(&inputs, &addresses, &UserData::new()) }
+    }
+
+    /// As [`Executable::run`], with data for FFI handlers.
+    ///
+    /// If the arguments are wrong or memory runs out, they stay intact and [`Argument::into_array`] gives them back.
+    ///
+    /// # Safety
+    ///
+    /// The user data is what the program's handlers expect under its type ids, and is alive.
+    pub unsafe fn run_with(&self, arguments: &mut [Argument], user_data: &UserData) -> Result<Vec<Array>> {
+        let mut copies = Vec::new();
+        let inputs = self.input_addresses(arguments, &mut copies)?;
+        let mut results = Vec::with_capacity(self.results().len() * self.device_count());
+        let mut reused = List::new();
+        for (index, shape) in self.shapes(self.results()).enumerate() {
+            let donor = self.code.donor(index);
+            let donated = donor.and_then(|donor| Some((donor, exclusive(&mut arguments[donor], inputs[donor])?)));
+            results.push(match donated {
+                Some((donor, array)) => {
+                    reused.push(donor);
+                    array.with_shape(shape.clone())?
+                }
+                None => self.allocate(shape)?,
+            });
+        }
+        let outputs: List<*mut u8> = results.iter().map(Array::address).collect();
+        // SAFETY: the inputs were checked. Each result is new, or is its donor's memory, which nothing else can see.
+        let outcome = unsafe { self.code.run(&inputs, &outputs, user_data) };
+        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceExhausted) {
+            reused.iter().for_each(|&donor| arguments[donor].0 = Data::Spent);
+        }
+        outcome.map(|()| results)
+    }
+
+    /// The shapes of these ports on every device in turn.
+    fn shapes<'a>(&self, ports: &'a [Port]) -> impl Iterator<Item = &'a Shape> + use<'a> {
+        (0..self.device_count()).flat_map(move |_| ports.iter().map(|port| &port.shape))
+    }
+
+    /// Checks the arguments. Those that are not aligned go into `copies`.
+    fn input_addresses(&self, arguments: &[Argument], copies: &mut Vec<Memory>) -> Result<List<*const u8>> {
+        let expected = self.parameters().len() * self.device_count();
+        ensure!(arguments.len() == expected, "{} takes {expected} arguments, but got {}", self.name(), arguments.len());
+        let mut addresses = List::with_capacity(expected);
+        for (index, (argument, shape)) in arguments.iter().zip(self.shapes(self.parameters())).enumerate() {
+            let bytes = argument.checked_bytes(shape).map_err(|error| self.blame(index, error))?;
+            if is_aligned(bytes, shape) {
+                addresses.push(bytes.as_ptr());
+            } else {
+                let copy = Memory::copy_of(bytes)?;
+                addresses.push(copy.address().cast_const());
+                copies.push(copy);
+            }
+        }
+        Ok(addresses)
+    }
+
+    fn blame(&self, index: usize, error: Error) -> Error {
+        let (device, position) = (index / self.parameters().len(), index % self.parameters().len());
+        match self.device_count() {
+            1 => error.context(format_args!("argument {position} of {}", self.name())),
+            _ => error.context(format_args!("argument {position} of {} on its device {device}", self.name())),
+        }
+    }
+
+    fn allocate(&self, shape: &Shape) -> Result<Array> {
+        let allocate = if self.backend.options().guard_pages { Memory::guarded } else { Memory::new };
+        Ok(Array::from_memory(shape.clone(), allocate(shape.bytes())?))
+    }
+}
+
+/// The argument's array, if a result may take over its memory and the run reads it there rather than in a copy.
+fn exclusive<'a>(argument: &'a mut Argument, read_at: *const u8) -> Option<&'a Array> {
+    let Data::Owned { array, .. } = &mut argument.0 else { return None };
+    (array.is_exclusive() && array.address().cast_const() == read_at).then_some(array)
+}

@@ -1,0 +1,37 @@
+use pjrt_cpu::{ErrorKind, Program};
+
+use crate::{UPDATE, assert_updates, backend, backend_with, update};
+
+#[test]
+fn every_format_version_still_loads() {
+    let executable = backend().load(include_bytes!("fixtures/version-1.bin")).unwrap();
+    assert_eq!(executable.program().metadata(), b"kept");
+    assert_updates(&executable);
+}
+
+#[test]
+fn a_built_program_survives_with_its_donation() {
+    let module = Program::detect(UPDATE).to_module().unwrap();
+    let loaded = backend().load(&backend().compile(module).unwrap().serialize().unwrap()).unwrap();
+    assert!(loaded.parameters()[0].is_donated);
+    assert_updates(&loaded);
+}
+
+#[test]
+fn flushing_is_part_of_the_executable() {
+    let flushing = backend_with(|options| options.flush_to_zero = true).compile(Program::detect(UPDATE)).unwrap();
+    let loaded = backend().load(&flushing.serialize().unwrap()).unwrap();
+    assert_eq!(loaded.run([&[f32::from_bits(1); 4], &[1.0; 4]]).unwrap()[0].bytes(), [0; 16]);
+}
+
+#[test]
+fn any_truncation_or_change_is_refused() {
+    let (backend, bytes) = (backend(), update().serialize().unwrap());
+    for position in 0..bytes.len() {
+        let mut changed = bytes.clone();
+        changed[position] ^= 1;
+        for damaged in [&changed[..], &bytes[..position]] {
+            assert_eq!(backend.load(damaged).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Compiling and deserializing programs, and placing them on devices.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hlo_proto::{CompileOptionsProto, ComputationDevice, DeviceAssignmentProto};
+use pjrt_c_api::*;
+use pjrt_cpu::ir::ensure;
+use pjrt_cpu::{Backend, Error, Format, Program, Result};
+use prost::Message;
+
+use crate::boundary::{borrow, bytes, give, give_bytes, lend_all};
+use crate::client::Client;
+use crate::device::Device;
+use crate::executable::Compiled;
+
+/// A compiled program on its devices.
+pub struct Loaded {
+    pub compiled: Arc<Compiled>,
+    /// In the order in which the program numbers them. None at all if each run names its device.
+    pub devices: Vec<&'static Device>,
+    logical_ids: Vec<PJRT_LogicalDeviceIds>,
+    is_deleted: AtomicBool,
+}
+
+handle!(PJRT_LoadedExecutable, Loaded);
+handle!(PJRT_DeviceAssignmentSerialized, Vec<u8>);
+
+impl Loaded {
+    /// Places a program as these compile options say, or if there are none, as its own say.
+    fn give(client: &Client, compiled: Arc<Compiled>, options: &[u8]) -> Result<*mut PJRT_LoadedExecutable> {
+        let program = compiled.executable.program();
+        let options = decode_options(if options.is_empty() { program.metadata() } else { options })?;
+        let (replicas, partitions) = (program.replicas(), program.partitions());
+        let ids = device_ids(options, replicas, partitions)?;
+        let devices = ids.iter().map(|&id| client.device(id)).collect::<Result<_>>()?;
+        let logical =
+            |n| PJRT_LogicalDeviceIds { replica: (n / partitions) as i32, partition: (n % partitions) as i32 };
+        let logical_ids = (0..ids.len()).map(logical).collect();
+        Ok(give(Self { compiled, devices, logical_ids, is_deleted: AtomicBool::new(false) }))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.is_deleted.load(Ordering::Relaxed)
+    }
+
+    fn assignment(&self) -> DeviceAssignmentProto {
+        if self.devices.is_empty() {
+            return DeviceAssignmentProto::default();
+        }
+        let program = self.compiled.executable.program();
+        let of_partition = |partition| {
+            let devices = self.devices.iter().skip(partition).step_by(program.partitions());
+            ComputationDevice { replica_device_ids: devices.map(|device| device.id as i64).collect() }
+        };
+        DeviceAssignmentProto {
+            replica_count: program.replicas() as i32,
+            computation_count: program.partitions() as i32,
+            computation_devices: (0..program.partitions()).map(of_partition).collect(),
+        }
+    }
+}
+
+fn decode_options(bytes: &[u8]) -> Result<CompileOptionsProto> {
+    Message::decode(bytes).map_err(|error| Error::invalid(format!("cannot read the compile options: {error}")))
+}
+
+fn device_ids(options: CompileOptionsProto, replicas: usize, partitions: usize) -> Result<Vec<i64>> {
+    let count = replicas * partitions;
+    if options.compile_portable_executable {
+        ensure!(count == 1, "a portable executable runs on one device, not on {count}");
+        return Ok(Vec::new());
+    }
+    let build = options.executable_build_options.unwrap_or_default();
+    let Some(assignment) = build.device_assignment else {
+        return Ok(if count == 1 { vec![build.device_ordinal.max(0)] } else { (0..count as i64).collect() });
+    };
+    let columns = assignment.computation_devices;
+    ensure!(
+        columns.len() == partitions && columns.iter().all(|column| column.replica_device_ids.len() == replicas),
+        "the device assignment does not have {replicas} replicas of {partitions} partitions"
+    );
+    Ok((0..count).map(|n| columns[n % partitions].replica_device_ids[n / partitions]).collect())
+}
+
+fn format_of(name: &[u8], code: &[u8]) -> Result<Format> {
+    Ok(match (name, Format::detect(code)) {
+        (b"mlir", Format::StableHloBytecode) => Format::StableHloBytecode,
+        (b"mlir", _) => Format::StableHloText,
+        (b"hlo", Format::HloText) | (b"hlo_text", _) => Format::HloText,
+        (b"hlo", _) => Format::HloProto,
+        (b"hlo_with_config", _) => Format::HloProtoWithConfig,
+        _ => {
+            let name = String::from_utf8_lossy(name);
+            return Err(Error::invalid(format!("the format {name:?} is not mlir, hlo, hlo_text or hlo_with_config")));
+        }
+    })
+}
+
+/// # Safety
+///
+/// The contract.
+unsafe fn compile(
+    backend: &Backend,
+    program: *const PJRT_Program,
+    options: *const c_char,
+    options_size: usize,
+) -> Result<Arc<Compiled>> {
+    // SAFETY: the caller's promise.
+    let (format, code, options) = unsafe {
+        let program = program.as_ref().ok_or_else(|| Error::invalid("the program is null"))?;
+        (
+            bytes(program.format, program.format_size)?,
+            bytes(program.code, program.code_size)?,
+            bytes(options, options_size)?,
+        )
+    };
+    let build = decode_options(options)?.executable_build_options.unwrap_or_default();
+    let (replicas, partitions) = (build.num_replicas.max(1) as usize, build.num_partitions.max(1) as usize);
+    let program = Program::new(format_of(format, code)?, code).with_devices(replicas, partitions)?;
+    Compiled::new(backend.compile(program.with_metadata(options))?)
+}
+
+method!(PJRT_Client_Compile_Args.client, |client, args| {
+    // SAFETY: the contract.
+    let compiled = unsafe { compile(&client.backend, args.program, args.compile_options, args.compile_options_size) }?;
+    args.executable = Loaded::give(client, compiled, &[])?;
+    Ok(())
+});
+
+function!(PJRT_Compile_Args, |args| {
+    // SAFETY: the contract.
+    args.executable = give(unsafe {
+        let backend = if args.client.is_null() { Backend::from_env()? } else { borrow(args.client)?.backend.clone() };
+        compile(&backend, args.program, args.compile_options, args.compile_options_size)?
+    });
+    Ok(())
+});
+
+method!(PJRT_Client_Load_Args.client, |client, args| {
+    // SAFETY: the contract.
+    let (compiled, options) =
+        unsafe { (borrow(args.executable)?, bytes(args.compile_options, args.compile_options_size)?) };
+    args.loaded_executable = Loaded::give(client, compiled.clone(), options)?;
+    Ok(())
+});
+
+method!(
+    PJRT_Executable_DeserializeAndLoad_Args.client,
+    grew_at = overridden_serialized_compile_options,
+    |client, args| {
+        // SAFETY: the contract.
+        let (serialized, options) = unsafe {
+            (
+                bytes(args.serialized_executable, args.serialized_executable_size)?,
+                bytes(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size)?,
+            )
+        };
+        args.loaded_executable = Loaded::give(client, Compiled::new(client.backend.load(serialized)?)?, options)?;
+        Ok(())
+    }
+);
+
+destructor!(PJRT_LoadedExecutable_Destroy_Args.executable);
+
+getter!(PJRT_LoadedExecutable_Delete_Args.executable, |loaded, _| loaded.is_deleted.store(true, Ordering::Relaxed));
+getter!(PJRT_LoadedExecutable_IsDeleted_Args.executable, |loaded, args| args.is_deleted = loaded.is_deleted());
+getter!(PJRT_LoadedExecutable_GetExecutable_Args.loaded_executable, |loaded, args| {
+    args.executable = give(loaded.compiled.clone())
+});
+getter!(PJRT_LoadedExecutable_AddressableDevices_Args.executable, |loaded, args| {
+    (args.addressable_devices, args.num_addressable_devices) = lend_all(&loaded.devices)
+});
+getter!(PJRT_LoadedExecutable_AddressableDeviceLogicalIds_Args.executable, |loaded, args| {
+    args.addressable_device_logical_ids = loaded.logical_ids.as_ptr().cast_mut();
+    args.num_addressable_device_logical_ids = loaded.logical_ids.len()
+});
+getter!(PJRT_LoadedExecutable_GetDeviceAssignment_Args.executable, |loaded, args| {
+    (
+        args.serialized_bytes,
+        args.serialized_bytes_size,
+        args.serialized_device_assignment,
+        args.serialized_device_assignment_deleter,
+    ) = give_bytes(loaded.assignment().encode_to_vec())
+});
+
+method!(PJRT_LoadedExecutable_Fingerprint_Args.executable, |loaded, args| {
+    (args.executable_fingerprint, args.executable_fingerprint_size) = loaded.compiled.fingerprint()?;
+    Ok(())
+});

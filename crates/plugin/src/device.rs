@@ -1,0 +1,123 @@
+//! Devices and their memories.
+//!
+//! They hold nothing but a number, so all clients share them and they are never freed. Buffers and executables can
+//! then outlive their client at no cost.
+
+use std::ptr::{null, null_mut};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use pjrt_c_api::*;
+use pjrt_cpu::ir::ensure;
+use pjrt_cpu::{Error, MAX_DEVICES, Result};
+
+use crate::boundary::{Shared, borrow, lend, lend_all, span};
+
+/// The kinds of memory, all of them the host's. The first is the default, and a kind's id is its position.
+pub const MEMORY_KINDS: [&str; 3] = ["device", "pinned_host", "unpinned_host"];
+
+pub struct Device {
+    pub id: usize,
+    name: String,
+    debug_name: String,
+    memories: OnceLock<[&'static Memory; MEMORY_KINDS.len()]>,
+}
+
+#[repr(C)]
+pub struct Memory {
+    /// Null: clients read this word, and would keep their own data in the memory if it named a table.
+    table: Shared<*const PJRT_Memory_FunctionTable>,
+    pub device: &'static Device,
+    kind: usize,
+    name: String,
+}
+
+handle!(PJRT_Device, Device);
+handle!(PJRT_DeviceDescription, Device);
+handle!(PJRT_Memory, Memory);
+
+/// The devices with the ids below `count`.
+pub fn first_devices(count: i64) -> Result<Vec<&'static Device>> {
+    static DEVICES: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
+    ensure!(
+        (1..=MAX_DEVICES as i64).contains(&count),
+        "the number of CPU devices must be 1 to {MAX_DEVICES}, not {count}"
+    );
+    let mut devices = DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
+    for id in devices.len()..count as usize {
+        let (name, debug_name) = (format!("CpuDevice(id={id})"), format!("cpu:{id}"));
+        devices.push(Box::leak(Box::new(Device { id, name, debug_name, memories: OnceLock::new() })));
+    }
+    Ok(devices[..count as usize].to_vec())
+}
+
+/// The position in [`MEMORY_KINDS`] of the kind that a program asks for.
+pub fn memory_kind(name: Option<&str>) -> Result<usize> {
+    let Some(name) = name else { return Ok(0) };
+    let position = MEMORY_KINDS.iter().position(|&kind| kind == name);
+    position.ok_or_else(|| Error::invalid(format!("there is no memory of the kind {name:?}, only {MEMORY_KINDS:?}")))
+}
+
+impl Device {
+    pub fn memories(&'static self) -> &'static [&'static Memory] {
+        self.memories.get_or_init(|| {
+            std::array::from_fn(|kind| {
+                let name = format!("CPU_{}_{}", MEMORY_KINDS[kind].to_uppercase(), self.id);
+                &*Box::leak(Box::new(Memory { table: Shared(null()), device: self, kind, name }))
+            })
+        })
+    }
+}
+
+/// The memory if one is given, and otherwise the device's default.
+///
+/// # Safety
+///
+/// Each handle is null or came from this plugin.
+pub unsafe fn destination(memory: *const PJRT_Memory, device: *const PJRT_Device) -> Result<&'static Memory> {
+    // SAFETY: the caller's promise, and these objects are never freed.
+    unsafe { if memory.is_null() { Ok(borrow(device)?.memories()[0]) } else { borrow(memory) } }
+}
+
+getter!(PJRT_DeviceDescription_Id_Args.device_description, |device, args| args.id = device.id as i32);
+getter!(PJRT_DeviceDescription_ProcessIndex_Args.device_description, |_, args| args.process_index = 0);
+getter!(PJRT_DeviceDescription_Attributes_Args.device_description, |_, args| {
+    (args.attributes, args.num_attributes) = (null(), 0)
+});
+getter!(PJRT_DeviceDescription_Kind_Args.device_description, |_, args| {
+    (args.device_kind, args.device_kind_size) = span("cpu")
+});
+getter!(PJRT_DeviceDescription_DebugString_Args.device_description, |device, args| {
+    (args.debug_string, args.debug_string_size) = span(&device.debug_name)
+});
+getter!(PJRT_DeviceDescription_ToString_Args.device_description, |device, args| {
+    (args.to_string, args.to_string_size) = span(&device.name)
+});
+
+getter!(PJRT_Device_GetDescription_Args.device, |device, args| args.device_description = lend(device));
+getter!(PJRT_Device_IsAddressable_Args.device, |_, args| args.is_addressable = true);
+getter!(PJRT_Device_LocalHardwareId_Args.device, |device, args| args.local_hardware_id = device.id as i32);
+getter!(PJRT_Device_DefaultMemory_Args.device, |device, args| args.memory = lend(device.memories()[0]));
+getter!(PJRT_Device_AddressableMemories_Args.device, |device, args| {
+    (args.memories, args.num_memories) = lend_all(device.memories())
+});
+getter!(PJRT_Device_GetAttributes_Args.device, |_, args| {
+    extern "C" fn free_nothing(_: *mut PJRT_Device_Attributes) {}
+    (args.attributes, args.num_attributes) = (null(), 0);
+    args.device_attributes = null_mut();
+    args.attributes_deleter = Some(free_nothing)
+});
+// No execution is ever unfinished.
+getter!(PJRT_Device_PoisonExecution_Args.device, grew_at = payload, |_, args| args.poisoned = false);
+
+getter!(PJRT_Memory_Id_Args.memory, |memory, args| {
+    args.id = (memory.device.id * MEMORY_KINDS.len() + memory.kind) as i32
+});
+getter!(PJRT_Memory_Kind_Args.memory, |memory, args| (args.kind, args.kind_size) = span(MEMORY_KINDS[memory.kind]));
+getter!(PJRT_Memory_Kind_Id_Args.memory, |memory, args| args.kind_id = memory.kind as i32);
+getter!(PJRT_Memory_DebugString_Args.memory, |memory, args| {
+    (args.debug_string, args.debug_string_size) = span(&memory.name)
+});
+getter!(PJRT_Memory_ToString_Args.memory, |memory, args| (args.to_string, args.to_string_size) = span(&memory.name));
+getter!(PJRT_Memory_AddressableByDevices_Args.memory, |memory, args| {
+    (args.devices, args.num_devices) = lend_all(std::slice::from_ref(&memory.device))
+});

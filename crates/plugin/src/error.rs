@@ -1,0 +1,71 @@
+//! Errors as the C API sees them.
+
+use std::ffi::{c_char, c_void};
+use std::ptr::null_mut;
+
+use pjrt_c_api::*;
+use pjrt_cpu::{Error, ErrorKind};
+
+use crate::boundary::{Shared, borrow, give, release, span};
+
+/// Newer clients read an error through the table that it starts with.
+#[repr(C)]
+pub struct Failure {
+    table: &'static Shared<PJRT_Error_FunctionTable>,
+    error: Error,
+}
+
+handle!(PJRT_Error, Failure);
+
+static TABLE: Shared<PJRT_Error_FunctionTable> = Shared(PJRT_Error_FunctionTable {
+    struct_size: PJRT_Error_FunctionTable::STRUCT_SIZE,
+    instance_size: size_of::<PJRT_Error>(),
+    extension_start: null_mut(),
+    destroy: Some(release),
+    message: Some(message_of),
+    get_code: Some(code_of),
+    for_each_payload: Some(visit_no_payload),
+});
+
+/// An error for the caller to destroy.
+#[cold]
+pub fn export(error: Error) -> *mut PJRT_Error {
+    give(Failure { table: &TABLE, error })
+}
+
+/// An error with a code that [`ErrorKind`] has no name for.
+pub fn with_code(code: PJRT_Error_Code, message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Foreign(code.0 as i32), message)
+}
+
+fn code(error: &Error) -> PJRT_Error_Code {
+    match error.kind() {
+        ErrorKind::InvalidArgument => PJRT_Error_Code::INVALID_ARGUMENT,
+        ErrorKind::Unimplemented => PJRT_Error_Code::UNIMPLEMENTED,
+        ErrorKind::ResourceExhausted => PJRT_Error_Code::RESOURCE_EXHAUSTED,
+        ErrorKind::NotFound => PJRT_Error_Code::NOT_FOUND,
+        ErrorKind::Foreign(code @ 1..=16) => PJRT_Error_Code(code as u32),
+        // XLA's client aborts on a code that it does not know.
+        ErrorKind::Foreign(_) => PJRT_Error_Code::UNKNOWN,
+        _ => PJRT_Error_Code::INTERNAL,
+    }
+}
+
+unsafe extern "C" fn message_of(error: *const PJRT_Error, start: *mut *const c_char, len: *mut usize) {
+    // SAFETY: the contract.
+    unsafe { (*start, *len) = span(borrow(error).map_or("", |failure| failure.error.message())) }
+}
+
+unsafe extern "C" fn code_of(error: *const PJRT_Error) -> PJRT_Error_Code {
+    // SAFETY: the contract.
+    unsafe { borrow(error) }.map_or(PJRT_Error_Code::OK, |failure| code(&failure.error))
+}
+
+extern "C" fn visit_no_payload(_: *const PJRT_Error, _: PJRT_Error_PayloadVisitor, _: *mut c_void) {}
+
+destructor!(PJRT_Error_Destroy_Args.error);
+getter!(PJRT_Error_Message_Args.error, |failure, args| {
+    (args.message, args.message_size) = span(failure.error.message())
+});
+getter!(PJRT_Error_GetCode_Args.error, |failure, args| args.code = code(&failure.error));
+function!(PJRT_Error_ForEachPayload_Args, |_| Ok(()));

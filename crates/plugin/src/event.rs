@@ -1,0 +1,124 @@
+//! Events. Nearly all are complete from the start, and are one static object.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use pjrt_c_api::*;
+use pjrt_cpu::{Error, Result};
+
+use crate::boundary::{Shared, give, lend, release, text};
+use crate::error::{export, with_code};
+
+type Callback = Shared<(unsafe extern "C" fn(*mut PJRT_Error, *mut c_void), *mut c_void)>;
+
+/// `None` has succeeded already.
+pub struct Event(Option<Arc<Promise>>);
+
+handle!(PJRT_Event, Event);
+
+static READY: Event = Event(None);
+
+#[derive(Default)]
+struct Promise {
+    outcome: OnceLock<Result<()>>,
+    /// Locked while the outcome is set, so that no callback is missed.
+    callbacks: Mutex<Vec<Callback>>,
+}
+
+impl Promise {
+    /// Returns whether this was the first outcome.
+    fn settle(&self, outcome: Result<()>) -> bool {
+        let mut waiting = self.callbacks.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_first = self.outcome.set(outcome.clone()).is_ok();
+        let callbacks = std::mem::take(&mut *waiting);
+        drop(waiting);
+        callbacks.into_iter().for_each(|callback| notify(callback, outcome.clone()));
+        is_first
+    }
+
+    fn on_ready(&self, callback: Callback) {
+        let mut waiting = self.callbacks.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(outcome) = self.outcome.get() else { return waiting.push(callback) };
+        drop(waiting);
+        notify(callback, outcome.clone());
+    }
+}
+
+fn notify(Shared((function, user_arg)): Callback, outcome: Result<()>) {
+    // SAFETY: the client gave us this function to call once, with this argument.
+    unsafe { function(outcome.map_or_else(export, |()| null_mut()), user_arg) }
+}
+
+/// An event that has succeeded.
+pub fn ready() -> *mut PJRT_Event {
+    lend(&READY)
+}
+
+/// An event that has failed.
+pub fn failed(error: Error) -> *mut PJRT_Event {
+    give(Event(Some(Arc::new(Promise { outcome: Err(error).into(), callbacks: Mutex::default() }))))
+}
+
+/// Makes an event succeed when it is dropped.
+#[derive(Default)]
+pub struct Trigger(Arc<Promise>);
+
+impl Trigger {
+    pub fn event(&self) -> Event {
+        Event(Some(self.0.clone()))
+    }
+}
+
+impl Drop for Trigger {
+    fn drop(&mut self) {
+        self.0.settle(Ok(()));
+    }
+}
+
+impl Event {
+    fn wait(&self) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |promise| promise.outcome.wait().clone())
+    }
+}
+
+function!(PJRT_Event_Create_Args, |args| {
+    args.event = give(Event(Some(Arc::default())));
+    Ok(())
+});
+
+method!(PJRT_Event_Set_Args.event, |event, args| {
+    let outcome = match args.error_code {
+        PJRT_Error_Code::OK => Ok(()),
+        // SAFETY: the contract.
+        code => Err(with_code(code, unsafe { text(args.error_message, args.error_message_size) }?)),
+    };
+    // A callback or a waiter may destroy the event, so keep the promise alive.
+    if event.0.clone().is_some_and(|promise| promise.settle(outcome)) {
+        return Ok(());
+    }
+    Err(with_code(PJRT_Error_Code::FAILED_PRECONDITION, "the event is already complete"))
+});
+
+function!(PJRT_Event_Destroy_Args, |args| {
+    if args.event != ready() {
+        // SAFETY: every other event is boxed, and the caller gives it up.
+        unsafe { release(args.event) };
+    }
+    Ok(())
+});
+
+getter!(PJRT_Event_IsReady_Args.event, |event, args| {
+    args.is_ready = event.0.as_ref().is_none_or(|promise| promise.outcome.get().is_some())
+});
+method!(PJRT_Event_Error_Args.event, |event, _| event.wait());
+method!(PJRT_Event_Await_Args.event, |event, _| event.wait());
+
+method!(PJRT_Event_OnReady_Args.event, |event, args| {
+    let callback = Shared((args.callback.ok_or_else(|| Error::invalid("the callback is null"))?, args.user_arg));
+    match event.0.clone() {
+        Some(promise) => promise.on_ready(callback),
+        None => notify(callback, Ok(())),
+    }
+    Ok(())
+});

@@ -1,0 +1,156 @@
+//! Running a loaded executable on buffers.
+
+use pjrt_c_api::*;
+use pjrt_cpu::ffi::UserData;
+use pjrt_cpu::ir::ensure;
+use pjrt_cpu::{Argument, Array, Error, Result};
+use smallvec::SmallVec;
+
+use crate::boundary::{borrow, give, list, list_mut, read_known};
+use crate::buffer::Buffer;
+use crate::compile::Loaded;
+use crate::device::Device;
+use crate::event;
+
+/// Long enough that most runs allocate only their results.
+type List<T> = SmallVec<[T; 8]>;
+
+handle!(PJRT_ExecuteContext, UserData);
+
+function!(PJRT_ExecuteContext_Create_Args, |args| {
+    args.context = give(UserData::new());
+    Ok(())
+});
+
+destructor!(PJRT_ExecuteContext_Destroy_Args.context);
+
+struct Input<'a> {
+    buffer: &'a Buffer,
+    /// Among the arguments of its device.
+    position: usize,
+    is_donated: bool,
+}
+
+method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
+    ensure!(!loaded.is_deleted(), "the executable has been deleted");
+    // SAFETY: the contract.
+    let (options, chosen) = unsafe {
+        let options = if args.options.is_null() { Versioned::new() } else { read_known(args.options) };
+        (options, (!args.execute_device.is_null()).then(|| borrow(args.execute_device)).transpose()?)
+    };
+    let devices = devices(loaded, &chosen, args.num_devices)?;
+    let no_user_data = UserData::new();
+    // SAFETY: the contract, which also covers the user data.
+    unsafe {
+        let kept = list(options.non_donatable_input_indices, options.num_non_donatable_input_indices)?;
+        let inputs = read_inputs(loaded, devices, args, kept)?;
+        let output_lists = output_lists(loaded, args)?;
+        let user_data = if options.context.is_null() { &no_user_data } else { borrow(options.context)? };
+        let mut results = run(loaded, &inputs, user_data)?.into_iter();
+        let kinds = &loaded.compiled.results.memory_kinds;
+        for (&outputs, device) in output_lists.iter().zip(devices) {
+            for (position, (&kind, array)) in kinds.iter().zip(&mut results).enumerate() {
+                outputs.add(position).write(Buffer::give(array, device.memories()[kind]));
+            }
+        }
+        if !args.device_complete_events.is_null() {
+            list_mut(args.device_complete_events, devices.len())?.fill(event::ready());
+        }
+    }
+    Ok(())
+});
+
+fn devices<'a>(loaded: &'a Loaded, chosen: &'a Option<&'static Device>, given: usize) -> Result<&'a [&'static Device]> {
+    if chosen.is_some() && loaded.devices.len() > 1 {
+        return Err(Error::unimplemented("a program for several devices must be executed on all of them in one call"));
+    }
+    let devices = if chosen.is_some() { chosen.as_slice() } else { &loaded.devices };
+    ensure!(!devices.is_empty(), "a portable executable needs an execute_device");
+    ensure!(given == devices.len(), "the executable runs on {} devices, but got arguments for {given}", devices.len());
+    Ok(devices)
+}
+
+/// # Safety
+///
+/// The contract.
+unsafe fn read_inputs<'a>(
+    loaded: &Loaded,
+    devices: &[&'static Device],
+    args: &PJRT_LoadedExecutable_Execute_Args,
+    kept: &[i64],
+) -> Result<List<Input<'a>>> {
+    let executable = &loaded.compiled.executable;
+    let (name, ports) = (executable.name(), executable.parameters());
+    ensure!(args.num_args == ports.len(), "{name} takes {} arguments, but got {}", ports.len(), args.num_args);
+    let mut inputs = List::with_capacity(ports.len() * devices.len());
+    // SAFETY: the caller's promise. With no arguments, the lists may be null.
+    let lists = unsafe { list(args.argument_lists, if ports.is_empty() { 0 } else { devices.len() }) }?;
+    for (&handles, device) in lists.iter().zip(devices) {
+        // SAFETY: the caller's promise.
+        for (position, (&handle, port)) in unsafe { list(handles, ports.len()) }?.iter().zip(ports).enumerate() {
+            // SAFETY: the caller's promise.
+            let buffer =
+                unsafe { borrow(handle) }.map_err(|error| error.context(format_args!("argument {position}")))?;
+            let (found, wanted) = (buffer.memory.device.id, device.id);
+            ensure!(
+                found == wanted,
+                "argument {position} of {name} is on device {found}, but must be on device {wanted}"
+            );
+            inputs.push(Input { buffer, position, is_donated: port.is_donated && !kept.contains(&(position as i64)) });
+        }
+    }
+    Ok(inputs)
+}
+
+/// Where each device's results go. None of the lists is null.
+///
+/// # Safety
+///
+/// The contract.
+unsafe fn output_lists<'a>(
+    loaded: &Loaded,
+    args: &PJRT_LoadedExecutable_Execute_Args,
+) -> Result<&'a [*mut *mut PJRT_Buffer]> {
+    let has_results = !loaded.compiled.executable.results().is_empty();
+    // SAFETY: the caller's promise.
+    let lists = unsafe { list(args.output_lists, if has_results { args.num_devices } else { 0 }) }?;
+    ensure!(lists.iter().all(|outputs| !outputs.is_null()), "a list of outputs is null");
+    Ok(lists)
+}
+
+/// Runs the program. If it fails, the donated buffers that it has not overwritten come back to life.
+///
+/// # Safety
+///
+/// As for [`pjrt_cpu::Executable::run_with`].
+unsafe fn run(loaded: &Loaded, inputs: &[Input], user_data: &UserData) -> Result<Vec<Array>> {
+    let mut arguments = List::with_capacity(inputs.len());
+    // SAFETY: the caller's promise.
+    let execute = |arguments: &mut [Argument]| unsafe { loaded.compiled.executable.run_with(arguments, user_data) };
+    let outcome = take_arguments(inputs, &mut arguments).and_then(|()| execute(&mut arguments));
+    if outcome.is_err() {
+        for (input, argument) in inputs.iter().zip(arguments).filter(|(input, _)| input.is_donated) {
+            argument.into_array().into_iter().for_each(|array| input.buffer.restore(array));
+        }
+    }
+    outcome
+}
+
+fn take_arguments(inputs: &[Input], arguments: &mut List<Argument>) -> Result<()> {
+    for (index, input) in inputs.iter().enumerate() {
+        let array = if input.is_donated { input.buffer.donate() } else { input.buffer.array() };
+        // Some clients describe every argument as having one dimension.
+        arguments.push(Argument::flat(array.map_err(|error| explain_missing(&inputs[..index], input, error))?));
+    }
+    Ok(())
+}
+
+#[cold]
+fn explain_missing(earlier: &[Input], input: &Input, error: Error) -> Error {
+    let Some(donor) = earlier.iter().find(|other| other.is_donated && std::ptr::eq(other.buffer, input.buffer)) else {
+        return error.context(format_args!("argument {}", input.position));
+    };
+    let mistake =
+        if input.is_donated { "donate the same buffer twice" } else { "use a buffer that was previously donated" };
+    Error::invalid(format!("Attempt to {mistake} in Execute(): arguments {} and {}", donor.position, input.position))
+}

@@ -1,0 +1,55 @@
+//! The Layouts extension. Every array is row-major, so a layout is only a rank.
+
+use pjrt_c_api::*;
+use pjrt_cpu::Port;
+
+use crate::boundary::{Shared, give_bytes};
+use crate::shape::{read_shape, row_major};
+
+handle!(PJRT_Layouts_SerializedLayout, Vec<u8>);
+
+/// A list of layouts that an executable lends.
+pub type Layouts = Shared<Vec<*mut PJRT_Layouts_MemoryLayout>>;
+
+/// The handle is the rank plus one and points to nothing, so it does not matter who owns it.
+fn layout(rank: usize) -> *mut PJRT_Layouts_MemoryLayout {
+    std::ptr::without_provenance_mut(rank + 1)
+}
+
+fn layouts_of(ports: &[Port]) -> Layouts {
+    Shared(ports.iter().map(|port| layout(port.shape.rank())).collect())
+}
+
+function!(PJRT_Layouts_MemoryLayout_Destroy_Args, |_| Ok(()));
+
+function!(PJRT_Layouts_MemoryLayout_Serialize_Args, |args| {
+    pjrt_cpu::ir::ensure!(!args.layout.is_null(), "the layout is null");
+    let axes: Vec<String> = row_major(args.layout.addr() - 1).iter().map(i64::to_string).collect();
+    (args.serialized_bytes, args.serialized_bytes_size, args.serialized_layout, args.serialized_layout_deleter) =
+        give_bytes(format!("{{{}}}", axes.join(",")).into_bytes());
+    Ok(())
+});
+
+method!(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args.client, |_, args| {
+    // SAFETY: the contract.
+    args.layout = layout(unsafe { read_shape(args.r#type, args.dims, args.num_dims) }?.rank());
+    Ok(())
+});
+
+method!(PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args.topology_description, |_, args| {
+    // SAFETY: the contract.
+    args.layout = layout(unsafe { read_shape(args.r#type, args.dims, args.num_dims) }?.rank());
+    Ok(())
+});
+
+getter!(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args.buffer, |buffer, args| args.layout = layout(buffer.shape.rank()));
+
+getter!(PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args.executable, |compiled, args| {
+    let Shared(layouts) = compiled.results.layouts.get_or_init(|| layouts_of(compiled.executable.results()));
+    (args.num_outputs, args.layouts) = (layouts.len(), layouts.as_ptr().cast_mut())
+});
+
+getter!(PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args.executable, |compiled, args| {
+    let Shared(layouts) = compiled.parameters.layouts.get_or_init(|| layouts_of(compiled.executable.parameters()));
+    (args.num_parameters, args.layouts) = (layouts.len(), layouts.as_ptr().cast_mut())
+});

@@ -1,0 +1,35 @@
+//! The Shardings extension: how parameters and results are spread over partitions, as `OpSharding` messages.
+
+use hlo_proto::{OpSharding, OpShardingType};
+use pjrt_c_api::*;
+use pjrt_cpu::Port;
+use pjrt_cpu::ir::Sharding;
+use prost::Message;
+
+use crate::executable::Strings;
+
+fn message(sharding: &Sharding) -> OpSharding {
+    let Sharding::Tiled { tiles, partitions } = sharding else { return OpSharding::default() };
+    let copies = Some(partitions.len() / tiles.iter().product::<usize>()).filter(|&copies| copies > 1);
+    OpSharding {
+        r#type: OpShardingType::Other.into(),
+        tile_assignment_dimensions: tiles.iter().chain(&copies).map(|&count| count as i64).collect(),
+        tile_assignment_devices: partitions.iter().map(|&partition| partition as i64).collect(),
+        replicate_on_last_tile_dim: copies.is_some(),
+        ..OpSharding::default()
+    }
+}
+
+fn serialize(ports: &[Port]) -> Strings {
+    ports.iter().map(|port| message(&port.sharding).encode_to_vec()).collect()
+}
+
+getter!(PJRT_Shardings_PJRT_Executable_ParameterShardings_Args.executable, |compiled, args| {
+    let shardings = compiled.parameters.shardings.get_or_init(|| serialize(compiled.executable.parameters()));
+    (args.num_parameters, args.shardings, args.sharding_sizes) = shardings.lend()
+});
+
+getter!(PJRT_Shardings_PJRT_Executable_OutputShardings_Args.executable, |compiled, args| {
+    let shardings = compiled.results.shardings.get_or_init(|| serialize(compiled.executable.results()));
+    (args.num_outputs, args.shardings, args.sharding_sizes) = shardings.lend()
+});

@@ -1,0 +1,85 @@
+//! Topologies, which for one process on a CPU are only a number of devices.
+
+use std::ptr::null;
+
+use pjrt_c_api::*;
+use pjrt_cpu::{Error, Options, Result};
+
+use crate::boundary::{bytes, give, give_bytes, lend_all, span};
+use crate::device::{Device, first_devices};
+use crate::value::integer_option;
+
+pub const PLATFORM_NAME: &str = "cpu";
+/// JAX's persistent cache has this in its keys, which keeps our entries apart from upstream's.
+pub const PLATFORM_VERSION: &str = concat!("pjrt-rust-cpu ", env!("CARGO_PKG_VERSION"));
+
+/// As upstream's plugin has when its client does not say.
+const DEFAULT_DEVICE_COUNT: usize = 4;
+const SERIALIZED_PREFIX: &str = "pjrt-rust-cpu devices=";
+
+pub struct Topology {
+    pub devices: Vec<&'static Device>,
+}
+
+handle!(PJRT_TopologyDescription, Topology);
+handle!(PJRT_SerializedTopology, Vec<u8>);
+
+impl Topology {
+    /// The topology that a client's options ask for.
+    ///
+    /// # Safety
+    ///
+    /// The options keep to the contract.
+    pub unsafe fn new(options: *const PJRT_NamedValue, count: usize, settings: &Options) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let option = |name| unsafe { integer_option(options, count, name) };
+        if let Some(processes @ 2..) = option("num_nodes")? {
+            return Err(Error::unimplemented(format!(
+                "pjrt-rust-cpu runs in one process, not in {processes}. \
+                 Set PJRT_RUST_CPU=0 to get JAX's built-in CPU backend back"
+            )));
+        }
+        let default = settings.device_count.unwrap_or(DEFAULT_DEVICE_COUNT).try_into().unwrap_or(i64::MAX);
+        Ok(Self { devices: first_devices(option("cpu_device_count")?.unwrap_or(default))? })
+    }
+}
+
+function!(PJRT_TopologyDescription_Create_Args, |args| {
+    // SAFETY: the contract.
+    args.topology = give(unsafe { Topology::new(args.create_options, args.num_options, &Options::from_env()?) }?);
+    Ok(())
+});
+
+function!(PJRT_TopologyDescription_Deserialize_Args, |args| {
+    // SAFETY: the contract.
+    let serialized = unsafe { bytes(args.serialized_topology, args.serialized_topology_size) }?;
+    let count = str::from_utf8(serialized).ok().and_then(|text| text.strip_prefix(SERIALIZED_PREFIX)?.parse().ok());
+    let count = count.ok_or_else(|| Error::invalid("these bytes are not a topology serialized by pjrt-rust-cpu"))?;
+    args.topology = give(Topology { devices: first_devices(count)? });
+    Ok(())
+});
+
+destructor!(PJRT_TopologyDescription_Destroy_Args.topology);
+
+getter!(PJRT_TopologyDescription_Serialize_Args.topology, |topology, args| {
+    (args.serialized_bytes, args.serialized_bytes_size, args.serialized_topology, args.serialized_topology_deleter) =
+        give_bytes(format!("{SERIALIZED_PREFIX}{}", topology.devices.len()).into_bytes())
+});
+getter!(PJRT_TopologyDescription_PlatformName_Args.topology, |_, args| {
+    (args.platform_name, args.platform_name_size) = span(PLATFORM_NAME)
+});
+getter!(PJRT_TopologyDescription_PlatformVersion_Args.topology, |_, args| {
+    (args.platform_version, args.platform_version_size) = span(PLATFORM_VERSION)
+});
+getter!(PJRT_TopologyDescription_GetDeviceDescriptions_Args.topology, |topology, args| {
+    (args.descriptions, args.num_descriptions) = lend_all(&topology.devices)
+});
+getter!(PJRT_TopologyDescription_Attributes_Args.topology, |_, args| (args.attributes, args.num_attributes) =
+    (null(), 0));
+getter!(PJRT_TopologyDescription_Fingerprint_Args.topology, |topology, args| {
+    args.fingerprint = u64::from_be_bytes(*b"rustcpu\0") ^ topology.devices.len() as u64
+});
+getter!(PJRT_TopologyDescription_GetMemorySpaceKindIds_Args.topology, |_, args| {
+    static IDS: [i32; crate::device::MEMORY_KINDS.len()] = [0, 1, 2];
+    (args.memory_space_kind_ids, args.num_memory_space_kind_ids) = (IDS.as_ptr(), IDS.len())
+});

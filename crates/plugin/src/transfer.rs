@@ -1,0 +1,157 @@
+//! Moving data into, out of and between buffers.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use pjrt_c_api::*;
+use pjrt_cpu::ir::ensure;
+use pjrt_cpu::kernels::array::{PlanError, StridedCopy};
+use pjrt_cpu::kernels::base::Context;
+use pjrt_cpu::{Array, Error, Result, Shape};
+
+use crate::boundary::{Shared, borrow, give, list, list_mut};
+use crate::buffer::Buffer;
+use crate::device::{Memory, destination};
+use crate::event::{self, Trigger};
+use crate::shape::{axis_order, expect_row_major, is_row_major, read_layout, read_shape, read_strides};
+
+/// Immutable host memory is shared only where upstream shares it. JAX's users change their NumPy arrays after a
+/// transfer, and get away with it because most are not aligned this well.
+const SHARED_ALIGNMENT: usize = 64;
+
+fn bad_strides(error: PlanError) -> Error {
+    Error::invalid(format!("cannot copy the array: {error}"))
+}
+
+/// # Safety
+///
+/// `data` is null, or is the first element of an array with these strides.
+unsafe fn copy_from_host(context: Context, shape: Shape, data: *const u8, strides: &[isize]) -> Result<Array> {
+    if shape.bytes() == 0 {
+        return Array::from_bytes(shape, &[]);
+    }
+    ensure!(!data.is_null(), "the data of {shape} is null");
+    let copy = StridedCopy::new(&shape.dims, strides, shape.element.size()).map_err(bad_strides)?;
+    // SAFETY: these are the bytes from the array's lowest address to its end.
+    let source = unsafe { list(data.wrapping_sub(copy.origin()), copy.source_len()) }?;
+    Array::filled_by(shape, |dest| copy.run(context, source, dest))
+}
+
+method!(PJRT_Client_BufferFromHostBuffer_Args.client, |client, args| {
+    // SAFETY: the contract.
+    let (shape, strides, memory) = unsafe {
+        let shape = read_shape(args.r#type, args.dims, args.num_dims)?;
+        expect_row_major(&shape, args.device_layout)?;
+        let strides = read_strides(&shape, args.byte_strides, args.num_byte_strides)?;
+        (shape, strides, destination(args.memory, args.device)?)
+    };
+    let is_writable = args.host_buffer_semantics == PJRT_HostBufferSemantics::MUTABLE_ZERO_COPY;
+    let may_share = is_writable || args.host_buffer_semantics == PJRT_HostBufferSemantics::IMMUTABLE_ZERO_COPY;
+    let alignment = if is_writable { shape.element.real().size() } else { SHARED_ALIGNMENT };
+    let data = args.data.cast::<u8>();
+    let shares =
+        may_share && shape.bytes() > 0 && data.addr().is_multiple_of(alignment) && is_row_major(&shape, &strides);
+    let array = if let Some(address) = NonNull::new(data.cast_mut()).filter(|_| shares) {
+        let trigger = Trigger::default();
+        args.done_with_host_buffer = give(trigger.event());
+        // SAFETY: by the contract, the memory is ours until the event completes.
+        unsafe { Array::from_foreign(shape, address, is_writable, trigger) }?
+    } else {
+        args.done_with_host_buffer = event::ready();
+        // SAFETY: the contract.
+        unsafe { copy_from_host(client.backend.context(), shape, data, &strides) }?
+    };
+    args.buffer = Buffer::give(array, memory);
+    Ok(())
+});
+
+/// Tells the owner of viewed memory when the last user is gone.
+struct ViewOwner(Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>, Shared<[*mut c_void; 2]>);
+
+impl Drop for ViewOwner {
+    fn drop(&mut self) {
+        if let ViewOwner(Some(on_delete), Shared([address, user_arg])) = *self {
+            // SAFETY: the client gave us this function to call once, with these arguments.
+            unsafe { on_delete(address, user_arg) }
+        }
+    }
+}
+
+// A view may have any alignment: each run copies it if it must.
+method!(PJRT_Client_CreateViewOfDeviceBuffer_Args.client, grew_at = memory, |_, args| {
+    // SAFETY: the contract.
+    let (shape, memory) = unsafe {
+        let shape = read_shape(args.element_type, args.dims, args.num_dims)?;
+        expect_row_major(&shape, args.layout)?;
+        (shape, destination(args.memory, args.device)?)
+    };
+    let address = NonNull::new(args.device_buffer_ptr.cast());
+    ensure!(address.is_some() || shape.bytes() == 0, "the data of {shape} is null");
+    let owner = ViewOwner(args.on_delete_callback, Shared([args.device_buffer_ptr, args.on_delete_callback_arg]));
+    // SAFETY: by the contract, the memory stays valid until the callback or the end of the buffer.
+    let array = unsafe { Array::from_foreign(shape, address.unwrap_or(NonNull::dangling()), false, owner) }?;
+    args.buffer = Buffer::give(array, memory);
+    Ok(())
+});
+
+method!(PJRT_Client_CreateUninitializedBuffer_Args.client, |_, args| {
+    // SAFETY: the contract.
+    let (shape, memory) = unsafe {
+        let shape = read_shape(args.shape_element_type, args.shape_dims, args.shape_num_dims)?;
+        expect_row_major(&shape, args.shape_layout)?;
+        (shape, destination(args.memory, args.device)?)
+    };
+    args.buffer = Buffer::give(Array::filled_by(shape, |_| ())?, memory);
+    Ok(())
+});
+
+method!(PJRT_Buffer_ToHostBuffer_Args.src, |buffer, args| {
+    let (shape, size) = (&buffer.shape, buffer.shape.bytes());
+    args.event = std::ptr::null_mut();
+    if args.dst.is_null() {
+        args.dst_size = size;
+        // With nothing to copy, a client's real destination may be null too, and it then waits for the event.
+        if size > 0 {
+            return Ok(());
+        }
+    }
+    ensure!(args.dst_size >= size, "{shape} takes {size} bytes, but the destination has {}", args.dst_size);
+    // SAFETY: the contract.
+    let (strides, dest) = unsafe { (read_layout(shape, args.host_layout)?, list_mut(args.dst.cast(), size)?) };
+    let array = buffer.array()?;
+    if is_row_major(shape, &strides) {
+        dest.copy_from_slice(array.bytes());
+    } else {
+        let copy = StridedCopy::transpose(&shape.dims, &axis_order(shape, &strides)?, shape.element.size());
+        copy.map_err(bad_strides)?.run(Context::default(), array.bytes(), dest);
+    }
+    args.event = event::ready();
+    Ok(())
+});
+
+method!(PJRT_Buffer_CopyRawToHost_Args.buffer, |buffer, args| {
+    let (array, offset, size) = (buffer.array()?, args.offset, args.transfer_size);
+    let source = array.bytes().get(offset as usize..).and_then(|rest| rest.get(..size as usize));
+    let source = source.ok_or_else(|| Error::invalid(format!("{} has no {size} bytes at {offset}", buffer.shape)))?;
+    // SAFETY: the contract.
+    unsafe { list_mut(args.dst.cast(), source.len()) }?.copy_from_slice(source);
+    args.event = event::ready();
+    Ok(())
+});
+
+/// Never shares, for clients write to the memory of their buffers and free it without waiting for copies.
+fn copy_to(buffer: &Buffer, memory: &'static Memory) -> Result<*mut PJRT_Buffer> {
+    Ok(Buffer::give(Array::from_bytes(buffer.shape.clone(), buffer.array()?.bytes())?, memory))
+}
+
+method!(PJRT_Buffer_CopyToDevice_Args.buffer, |buffer, args| {
+    // SAFETY: the contract.
+    args.dst_buffer = copy_to(buffer, unsafe { borrow(args.dst_device) }?.memories()[0])?;
+    Ok(())
+});
+
+method!(PJRT_Buffer_CopyToMemory_Args.buffer, |buffer, args| {
+    // SAFETY: the contract.
+    args.dst_buffer = copy_to(buffer, unsafe { borrow(args.dst_memory) }?)?;
+    Ok(())
+});

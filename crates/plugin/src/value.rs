@@ -1,0 +1,47 @@
+//! Named values: the attributes that we report, and the options that we get.
+
+use std::ffi::c_char;
+use std::ptr::null_mut;
+
+use pjrt_c_api::*;
+use pjrt_cpu::{Error, Result};
+
+use crate::boundary::{bytes, list, text};
+
+const fn named(name: &'static str, r#type: PJRT_NamedValue_Type, value: PJRT_NamedValue_Value) -> PJRT_NamedValue {
+    let (name, name_size) = (name.as_ptr().cast::<c_char>(), name.len());
+    let struct_size = PJRT_NamedValue::STRUCT_SIZE;
+    PJRT_NamedValue { struct_size, extension_start: null_mut(), name, name_size, r#type, value, value_size: 1 }
+}
+
+pub const fn integer(name: &'static str, int64_value: i64) -> PJRT_NamedValue {
+    named(name, PJRT_NamedValue_Type::INT64, PJRT_NamedValue_Value { int64_value })
+}
+
+pub const fn integers(name: &'static str, values: &'static [i64]) -> PJRT_NamedValue {
+    let value = PJRT_NamedValue_Value { int64_array_value: values.as_ptr() };
+    PJRT_NamedValue { value_size: values.len(), ..named(name, PJRT_NamedValue_Type::INT64_LIST, value) }
+}
+
+pub const fn float(name: &'static str, float_value: f32) -> PJRT_NamedValue {
+    named(name, PJRT_NamedValue_Type::FLOAT, PJRT_NamedValue_Value { float_value })
+}
+
+/// The option with this name, as an integer, which some clients send as a string.
+///
+/// # Safety
+///
+/// The options keep to the contract.
+pub unsafe fn integer_option(options: *const PJRT_NamedValue, count: usize, name: &str) -> Result<Option<i64>> {
+    // SAFETY: the caller's promise, and the type tells which field of the union is set.
+    unsafe {
+        let is_it = |option: &&PJRT_NamedValue| bytes(option.name, option.name_size) == Ok(name.as_bytes());
+        let Some(option) = list(options, count)?.iter().rfind(is_it) else { return Ok(None) };
+        let value = match option.r#type {
+            PJRT_NamedValue_Type::INT64 => Some(option.value.int64_value),
+            PJRT_NamedValue_Type::STRING => text(option.value.string_value, option.value_size)?.parse().ok(),
+            _ => None,
+        };
+        value.map(Some).ok_or_else(|| Error::invalid(format!("the option {name} must be an integer")))
+    }
+}

@@ -1,0 +1,67 @@
+"""Replaces JAX's `cpu` backend. JAX calls `initialize` when it looks for plugins.
+
+JAX only logs what `initialize` raises and goes on with its own backend. So all that can fail waits for the factory,
+whose errors reach the user.
+"""
+
+import os
+from typing import Any
+
+import jax
+
+from . import PLATFORM, library_path
+
+OLDEST_JAX = (0, 10)
+TESTED_JAX = "0.10.2 to 0.12.1"
+PLUGIN_NAME = "pjrt_rust_cpu"
+
+
+def initialize() -> None:
+    if os.environ.get("PJRT_RUST_CPU") == "0":
+        return
+    try:
+        from jax._src.xla_bridge import register_backend_factory
+
+        # The priority of the built-in backend, so that a GPU or TPU stays the default.
+        register_backend_factory(PLATFORM, _make_client, priority=0, fail_quietly=False)
+    except (ImportError, TypeError):
+        # Asking for a platform that does not exist is the one public way to stop JAX, which then quotes the name.
+        jax.config.update("jax_platforms", _incompatible())
+
+
+def _incompatible() -> str:
+    return (
+        f"pjrt-rust-cpu does not work with jax {jax.__version__}. Install a version from {TESTED_JAX} "
+        "or set PJRT_RUST_CPU=0 to use JAX's built-in CPU backend"
+    )
+
+
+def _make_client() -> Any:
+    if jax.__version_info__[:2] < OLDEST_JAX:
+        raise RuntimeError(_incompatible())
+    try:
+        return _load_and_connect()
+    except (AttributeError, ImportError, TypeError) as error:
+        raise RuntimeError(f"{_incompatible()} ({error})") from error
+
+
+def _load_and_connect() -> Any:
+    from jax._src import distributed, xla_bridge
+    from jaxlib import xla_client
+
+    from . import _handlers
+
+    if not xla_client.pjrt_plugin_loaded(PLUGIN_NAME):
+        xla_client.load_pjrt_plugin_dynamically(PLUGIN_NAME, library_path())
+    if not xla_client.pjrt_plugin_initialized(PLUGIN_NAME):
+        xla_client.initialize_pjrt_plugin(PLUGIN_NAME)
+    _handlers.install()
+
+    options = {}
+    if xla_bridge.num_cpu_devices.value >= 0:
+        options["cpu_device_count"] = xla_bridge.num_cpu_devices.value
+    elif "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        options["cpu_device_count"] = 1
+    if (processes := distributed.global_state.num_processes) > 1:
+        options["num_nodes"] = processes
+    return xla_client.make_c_api_client(PLUGIN_NAME, options)
