@@ -1,0 +1,169 @@
+//! The QR factorization by Householder reflections.
+//!
+//! A reflection is `I - tau · v · vᴴ`. Its vector starts with a one, which is not stored.
+
+use faer::prelude::{Reborrow, ReborrowMut};
+use faer::{MatMut, MatRef};
+use num_traits::Float;
+use pjrt_cpu_kernels_base::{Context, Isa};
+
+use crate::Result;
+use crate::blas::{self, Factor, Part, for_column_blocks, shared_width, subtract_product};
+use crate::matrix::{Matrix, copy, fill_identity};
+use crate::panels::{self, Factorization};
+use crate::scalar::Scalar;
+
+/// The number of reflections that are applied as one.
+const WIDTH: usize = 32;
+
+/// Replaces `x` by `beta` and the tail of `v`, where `beta` is real and `Hᴴ · x = (beta, 0, ...)`. Returns `tau`.
+pub(crate) fn reflect<T: Scalar>(isa: Isa, x: &mut [T]) -> T {
+    let alpha = x[0];
+    if alpha.im() == T::Real::ZERO && x[1..].iter().all(|&entry| entry == T::ZERO) {
+        return T::ZERO;
+    }
+    let (squares, least) = (blas::dot(isa, x, x).re(), <T::Real as Float>::min_positive_value());
+    let is_finite = |entry: &T| entry.re().is_finite() && entry.im().is_finite();
+    if squares < least / Float::epsilon() || squares.is_infinite() && x.iter().all(is_finite) {
+        let factor = if squares.is_infinite() { least.sqrt() } else { least.sqrt().recip() };
+        blas::scale(isa, x, T::from_real(factor));
+        let tau = reflect(isa, x);
+        x[0] = x[0].scale(factor.recip());
+        return tau;
+    }
+    let beta = T::from_real(-squares.sqrt().copysign(alpha.re()));
+    blas::scale(isa, &mut x[1..], T::ONE.over(alpha - beta));
+    x[0] = beta;
+    (beta - alpha).over(beta)
+}
+
+/// `x -= tau · v · (vᴴ · x)`, where `v` is a one followed by `tail`.
+#[inline]
+pub(crate) fn apply_reflection<T: Scalar>(isa: Isa, tau: T, tail: &[T], x: &mut [T]) {
+    if tau != T::ZERO {
+        let factor = -tau * (x[0] + blas::dot(isa, tail, &x[1..]));
+        x[0] = x[0] + factor;
+        blas::add_scaled(isa, &mut x[1..], factor, tail);
+    }
+}
+
+/// Factors `a` in place.
+pub(crate) fn factor<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T]) -> Result {
+    if a.ncols() <= WIDTH {
+        return factor_columns(cx.isa, a, taus).map(drop);
+    }
+    let outcomes = panels::factor(cx, &Qr, a, WIDTH)?;
+    taus.iter_mut().zip(outcomes.iter().flat_map(|panel| &panel.taus)).for_each(|(tau, &found)| *tau = found);
+    Ok(())
+}
+
+/// Factors `a` in place a column at a time, and returns a copy.
+fn factor_columns<T: Scalar>(isa: Isa, a: MatMut<'_, T>, taus: &mut [T]) -> Result<Matrix<T>> {
+    let mut columns = Matrix::copy_of(a.rb())?;
+    for (k, tau) in taus.iter_mut().enumerate() {
+        let (column, rest) = columns.column_and_rest(k, k);
+        *tau = reflect(isa, column);
+        rest.for_each(|other| apply_reflection(isa, tau.conj(), &column[1..], other));
+    }
+    copy(a, columns.view(), false);
+    Ok(columns)
+}
+
+/// Writes the first columns of Q, of which there are at least as many as reflections.
+pub(crate) fn form_q<T: Scalar>(cx: Context<'_>, vectors: MatRef<'_, T>, taus: &[T], mut q: MatMut<'_, T>) -> Result {
+    fill_identity(q.rb_mut());
+    multiply(cx, vectors, taus, q, true)
+}
+
+/// Replaces `c` by `Q · c`. Columns of the identity are known to be untouched by later reflections.
+pub(crate) fn multiply<T: Scalar>(
+    cx: Context<'_>,
+    vectors: MatRef<'_, T>,
+    taus: &[T],
+    mut c: MatMut<'_, T>,
+    is_identity: bool,
+) -> Result {
+    let (rows, columns) = c.shape();
+    let first_column = |reflection: usize| if is_identity { reflection } else { 0 };
+    if columns <= WIDTH {
+        let (vectors, mut product) = (Matrix::copy_of(vectors.subcols(0, taus.len()))?, Matrix::copy_of(c.rb())?);
+        for (k, &tau) in taus.iter().enumerate().rev() {
+            for column in first_column(k)..columns {
+                apply_reflection(cx.isa, tau, &vectors.column(k)[k + 1..], &mut product.column_mut(column)[k..]);
+            }
+        }
+        copy(c, product.view(), false);
+        return Ok(());
+    }
+    for (index, taus) in taus.chunks(WIDTH).enumerate().rev() {
+        let (k, first) = (index * WIDTH, first_column(index * WIDTH));
+        let reflector = Reflector::new(cx, Matrix::copy_of(vectors.submatrix(k, k, rows - k, taus.len()))?, taus)?;
+        let width = shared_width(cx, columns - first, (rows - k) * WIDTH).min(128);
+        let c = c.rb_mut().submatrix_mut(k, first, rows - k, columns - first);
+        for_column_blocks(cx, c, width, &|cx, _, block| reflector.apply(cx, false, block))?;
+    }
+    Ok(())
+}
+
+/// The product of several reflections, as `I - v · t · vᴴ`.
+struct Reflector<T> {
+    v: Matrix<T>,
+    t: Matrix<T>,
+}
+
+impl<T: Scalar> Reflector<T> {
+    fn new(cx: Context<'_>, mut v: Matrix<T>, taus: &[T]) -> Result<Self> {
+        for k in 0..taus.len() {
+            v.column_mut(k)[..k].fill(T::ZERO);
+            v.column_mut(k)[k] = T::ONE;
+        }
+        let (mut overlaps, mut t) = (Matrix::zeros(taus.len(), taus.len())?, Matrix::zeros(taus.len(), taus.len())?);
+        subtract_product(cx, overlaps.view_mut(), Part::Upper, Factor::adjoint(v.view()), Factor::plain(v.view()))?;
+        for (k, &tau) in taus.iter().enumerate() {
+            let (earlier, column) = t.data.split_at_mut(k * t.stride);
+            for (earlier, &overlap) in earlier.chunks_exact(t.stride).zip(overlaps.column(k)) {
+                blas::add_scaled(cx.isa, &mut column[..taus.len()], tau * overlap, earlier);
+            }
+            column[k] = tau;
+        }
+        Ok(Reflector { v, t })
+    }
+
+    fn apply(&self, cx: Context<'_>, adjoint: bool, c: MatMut<'_, T>) -> Result {
+        let (v, t) =
+            (self.v.view(), if adjoint { Factor::adjoint(self.t.view()) } else { Factor::plain(self.t.view()) });
+        let mut work = Matrix::zeros(c.ncols(), 2 * v.ncols())?;
+        let (mut negated, mut weights) = work.view_mut().transpose_mut().split_at_row_mut(v.ncols());
+        subtract_product(cx, negated.rb_mut(), Part::All, Factor::adjoint(v), Factor::plain(c.rb()))?;
+        subtract_product(cx, weights.rb_mut(), Part::All, t, Factor::plain(negated.rb()))?;
+        subtract_product(cx, c, Part::All, Factor::plain(v), Factor::plain(weights.rb()))
+    }
+}
+
+struct Qr;
+
+struct Outcome<T> {
+    taus: Vec<T>,
+    /// Absent for the last panel.
+    reflector: Option<Reflector<T>>,
+}
+
+impl<T: Scalar> Factorization<T> for Qr {
+    type Outcome = Outcome<T>;
+
+    fn factor(&self, cx: Context<'_>, panel: MatMut<'_, T>, is_last: bool) -> Result<Outcome<T>> {
+        let mut taus = vec![T::ZERO; panel.ncols()];
+        let vectors = factor_columns(cx.isa, panel, &mut taus)?;
+        Ok(Outcome { reflector: (!is_last).then(|| Reflector::new(cx, vectors, &taus)).transpose()?, taus })
+    }
+
+    fn apply(
+        &self,
+        cx: Context<'_>,
+        (_, outcome): (MatRef<'_, T>, &Outcome<T>),
+        _: usize,
+        block: MatMut<'_, T>,
+    ) -> Result {
+        outcome.reflector.as_ref().map_or(Ok(()), |reflector| reflector.apply(cx, true, block))
+    }
+}

@@ -1,0 +1,177 @@
+//! The singular value decomposition.
+
+use faer::prelude::{Reborrow, ReborrowMut};
+use faer::{MatMut, MatRef};
+use num_traits::Float;
+use pjrt_cpu_kernels_base::Context;
+
+use super::rotations::Rotated;
+use super::sweeps::Diagonals;
+use super::{FAILED, normalize, unit_roundoff};
+use crate::matrix::{Matrix, copy, fill, fill_identity};
+use crate::scalar::{Real, Scalar};
+use crate::{Result, blas, qr};
+
+/// The columns of a step are split into as many parts as hold this many entries, up to `MAX_PARTS`.
+const PART_ENTRIES: usize = 16 << 10;
+const MAX_PARTS: usize = 16;
+
+/// Writes the descending singular values of `a`, and returns `info`.
+pub(crate) fn singular<'a, T: Scalar>(
+    cx: Context<'_>,
+    a: MatRef<'_, T>,
+    values: &mut [T::Real],
+    u: Option<MatMut<'a, T>>,
+    vh: Option<MatMut<'a, T>>,
+) -> Result<i32> {
+    // Transposing `a` swaps U with the conjugate of V.
+    let v_conj = vh.map(MatMut::transpose_mut);
+    let (a, mut u, mut v_conj) = if a.nrows() >= a.ncols() { (a, u, v_conj) } else { (a.transpose(), v_conj, u) };
+    if values.is_empty() {
+        u.into_iter().for_each(fill_identity);
+    } else if decompose_tall(cx, a, values, u.rb_mut(), v_conj.rb_mut())?.is_none() {
+        values.fill(Float::nan());
+        u.into_iter().chain(v_conj).for_each(|vectors| fill(vectors, T::not_a_number()));
+        return Ok(FAILED);
+    }
+    Ok(0)
+}
+
+fn decompose_tall<T: Scalar>(
+    cx: Context<'_>,
+    a: MatRef<'_, T>,
+    values: &mut [T::Real],
+    mut u: Option<MatMut<'_, T>>,
+    v_conj: Option<MatMut<'_, T>>,
+) -> Result<Option<()>> {
+    let (rows, columns) = a.shape();
+    let mut matrix = Matrix::zeros(rows, columns)?;
+    copy(matrix.view_mut(), a, false);
+    let Some(scale) = normalize(&mut matrix.data) else { return Ok(None) };
+    if 2 * rows < 3 * columns || rows <= 16 {
+        return decompose(cx, matrix, scale, values, u, v_conj);
+    }
+    // Only the triangle of a QR factorization needs the slow steps.
+    let mut taus = vec![T::ZERO; columns];
+    qr::factor(cx, matrix.view_mut(), &mut taus)?;
+    let mut triangle = Matrix::zeros(columns, columns)?;
+    (0..columns).for_each(|j| triangle.column_mut(j)[..=j].copy_from_slice(&matrix.column(j)[..=j]));
+    u.rb_mut().into_iter().for_each(fill_identity);
+    let outcome =
+        decompose(cx, triangle, scale, values, u.rb_mut().map(|u| u.submatrix_mut(0, 0, columns, columns)), v_conj)?;
+    u.map_or(Ok(()), |u| qr::multiply(cx, matrix.view(), &taus, u, false))?;
+    Ok(outcome)
+}
+
+fn decompose<T: Scalar>(
+    cx: Context<'_>,
+    mut matrix: Matrix<T>,
+    scale: f64,
+    values: &mut [T::Real],
+    mut u: Option<MatMut<'_, T>>,
+    mut v_conj: Option<MatMut<'_, T>>,
+) -> Result<Option<()>> {
+    let order = values.len();
+    let Reduction { mut diagonals, left_taus, right_taus, right_vectors } = bidiagonalize(cx, &mut matrix)?;
+    let (mut left, mut right) = (None, None);
+    if let Some(mut u) = u.rb_mut() {
+        qr::form_q(cx, matrix.view(), &left_taus, u.rb_mut())?;
+        left = Some(Rotated::new(cx, u.rb().subcols(0, order))?);
+    }
+    if let Some(mut v) = v_conj.rb_mut() {
+        fill_identity(v.rb_mut());
+        qr::multiply(
+            cx,
+            right_vectors.view(),
+            &right_taus,
+            v.rb_mut().submatrix_mut(1, 1, order - 1, order - 1),
+            true,
+        )?;
+        right = Some(Rotated::new(cx, v.rb())?);
+    }
+    let Some(()) = diagonals.singular_values(unit_roundoff::<T>(), &mut left, &mut right) else { return Ok(None) };
+    let (signed, mut columns) = (diagonals.main, (0..order).collect::<Vec<_>>());
+    columns.sort_unstable_by(|&a, &b| signed[b].abs().total_cmp(&signed[a].abs()).then(a.cmp(&b)));
+    values.iter_mut().zip(&columns).for_each(|(value, &column)| *value = Real::from_f64(signed[column].abs() * scale));
+    if let (Some(left), Some(u)) = (left, u) {
+        left.finish(u, &columns, |_, entry| entry);
+    }
+    if let (Some(right), Some(v_conj)) = (right, v_conj) {
+        right.finish(v_conj, &columns, |column, entry| if signed[column] < 0.0 { -entry.conj() } else { entry.conj() });
+    }
+    Ok(Some(()))
+}
+
+/// A bidiagonal matrix and the reflections that led to it. The left vectors stay in the reduced matrix.
+struct Reduction<T> {
+    diagonals: Diagonals,
+    left_taus: Vec<T>,
+    right_taus: Vec<T>,
+    /// They act on the columns after the first.
+    right_vectors: Matrix<T>,
+}
+
+/// A step reads the matrix once. It applies the last right reflection and its own left one to a column,
+/// and adds that to the product with the new top row, which is the next right vector but for its scale.
+fn bidiagonalize<T: Scalar>(cx: Context<'_>, matrix: &mut Matrix<T>) -> Result<Reduction<T>> {
+    let (rows, columns, stride) = (matrix.rows, matrix.columns, matrix.stride);
+    let mut diagonals = Diagonals { main: Vec::with_capacity(columns), beside: Vec::with_capacity(columns) };
+    let (mut left_taus, mut right_taus) = (Vec::with_capacity(columns), Vec::with_capacity(columns));
+    let mut right_vectors = Matrix::zeros(columns - 1, columns - 1)?;
+    let part_count = |k: usize| 1 << ((rows - k) * (columns - k) / PART_ENTRIES).clamp(1, MAX_PARTS).ilog2();
+    // The last right reflection is yet to add `pending` times each column's conjugated weight.
+    let mut work = Matrix::<T>::zeros(rows, 1 + part_count(0))?;
+    let (pending, products) = work.data.split_at_mut(work.stride);
+    let mut weights = vec![T::ZERO; columns];
+    for k in 0..columns {
+        let (column, rest) = matrix.data[k * stride..].split_at_mut(stride);
+        let column = &mut column[k..rows];
+        blas::add_scaled(cx.isa, column, weights[k].conj(), &pending[k..]);
+        let tau = qr::reflect(cx.isa, column);
+        left_taus.push(tau);
+        diagonals.main.push(column[0].re().into());
+        if k + 1 == columns {
+            break;
+        }
+        let width = (columns - k - 1).div_ceil(part_count(k));
+        let parts = rest.chunks_mut(width * stride).zip(weights[k + 1..].chunks_mut(width));
+        let mut parts: Vec<_> = parts.zip(products.chunks_mut(work.stride)).collect();
+        cx.threads.for_each_chunk(&mut parts, 1, |index, part| {
+            let ((others, weights), product) = &mut part[0];
+            product[k + 1..rows].fill(T::ZERO);
+            for (offset, (other, weight)) in others.chunks_exact_mut(stride).zip(weights.iter_mut()).enumerate() {
+                let other = &mut other[k..rows];
+                blas::add_scaled(cx.isa, other, weight.conj(), &pending[k..]);
+                qr::apply_reflection(cx.isa, tau.conj(), &column[1..], other);
+                *weight = other[0].conj();
+                if index + offset > 0 {
+                    blas::add_scaled(cx.isa, &mut product[k + 1..rows], *weight, &other[1..]);
+                }
+            }
+        });
+        let (count, row) = (parts.len(), &mut weights[k + 1..]);
+        let (tau, factor, beside) = reflect_row(cx, row);
+        right_taus.push(tau);
+        diagonals.beside.push(beside);
+        right_vectors.column_mut(k)[k..].copy_from_slice(row);
+        let pending = &mut pending[k + 1..rows];
+        pending.iter_mut().zip(&rest[k + 1..]).for_each(|(pending, &entry)| *pending = -tau * entry);
+        for product in products.chunks(work.stride).take(count) {
+            blas::add_scaled(cx.isa, pending, -tau * factor, &product[k + 1..]);
+        }
+    }
+    Ok(Reduction { diagonals, left_taus, right_taus, right_vectors })
+}
+
+/// Replaces `row` by its reflection's vector. Returns `tau`, the factor that scaled the tail, and `beta`.
+fn reflect_row<T: Scalar>(cx: Context<'_>, row: &mut [T]) -> (T, T, f64) {
+    // Products with a row this small may have underflowed, and it is far below the rounding errors.
+    let least = <T::Real as Float>::min_positive_value().sqrt();
+    if row.iter().all(|entry| entry.magnitude() < least) {
+        row.fill(T::ZERO);
+    }
+    let alpha = row[0];
+    let tau = qr::reflect(cx.isa, row);
+    let beta = std::mem::replace(&mut row[0], T::ONE);
+    (tau, if tau == T::ZERO { T::ZERO } else { T::ONE.over(alpha - beta) }, beta.re().into())
+}
