@@ -14,11 +14,18 @@ use crate::mapping::Mapping;
 /// The caller keeps the [`Code`] alive, and passes buffers that hold all that the kernel reads and writes.
 pub type Entry = unsafe extern "C" fn(*const *mut u8, i64, i64);
 
-/// Every function starts at a multiple of this, and may align its constants by it.
+/// Every function is placed at a multiple of this, and may align its constants and loops by it.
 const ALIGNMENT: usize = 64;
 
 /// The number of values in a batch from which waking other threads pays.
 const PARALLEL_VALUES: usize = 2000;
+
+/// The code and constants of one kernel, which run at any aligned address.
+pub(crate) struct Function {
+    pub bytes: Vec<u8>,
+    /// The offset at which it is called.
+    pub entry: usize,
+}
 
 /// The machine code of some kernels, in memory that is freed with it.
 #[derive(Debug)]
@@ -39,15 +46,19 @@ impl Code {
             })
         };
         let numbers: Vec<usize> = kernels.iter().map(|&kernel| number_of(kernel)).collect();
+        Self::link(&compile_each(&distinct, context)?, &numbers)
+    }
 
+    /// Maps some functions. Each kernel has the function with its number.
+    pub(crate) fn link(functions: &[Function], numbers: &[usize]) -> Result<Code> {
         let mut image = Vec::new();
-        let mut starts = Vec::with_capacity(distinct.len());
-        for function in compile_each(&distinct, context)? {
+        let mut entries = Vec::with_capacity(functions.len());
+        for function in functions {
             image.resize(image.len().next_multiple_of(ALIGNMENT), 0);
-            starts.push(image.len());
-            image.extend_from_slice(&function);
+            entries.push(image.len() + function.entry);
+            image.extend_from_slice(&function.bytes);
         }
-        Ok(Code { mapping: Mapping::new(&image)?, offsets: numbers.into_iter().map(|number| starts[number]).collect() })
+        Ok(Code { mapping: Mapping::new(&image)?, offsets: numbers.iter().map(|&number| entries[number]).collect() })
     }
 
     /// The function of the kernel at this place in the batch.
@@ -66,7 +77,7 @@ impl Code {
     }
 }
 
-fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Vec<u8>>> {
+fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Function>> {
     let isa = context.isa.or_narrower();
     if kernels.iter().map(|kernel| kernel.value_types.len()).sum::<usize>() < PARALLEL_VALUES {
         return kernels.iter().map(|kernel| compile_one(kernel, isa)).collect();
@@ -78,8 +89,7 @@ fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Vec<u8>>> {
     functions.into_iter().map(|function| function.into_inner().expect("every task has run")).collect()
 }
 
-fn compile_one(kernel: &Kernel, isa: Isa) -> Result<Vec<u8>> {
-    let kernel = crate::analysis::without_dead_code(kernel);
+pub(crate) fn compile_one(kernel: &Kernel, isa: Isa) -> Result<Function> {
     let _ = isa;
-    crate::cranelift::compile(&kernel)
+    crate::cranelift::compile(kernel)
 }

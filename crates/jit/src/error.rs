@@ -18,3 +18,14 @@ pub enum Error {
     #[error("cannot generate machine code: {0}")]
     Backend(String),
 }
+
+impl Error {
+    /// Refuses a stack frame that could overflow a thread's stack.
+    pub(crate) fn check_frame(bytes: usize) -> Result<()> {
+        const LIMIT: usize = 1 << 20;
+        if bytes > LIMIT {
+            return Err(Self::Backend(format!("a kernel needs {bytes} bytes of stack, and the limit is {LIMIT}")));
+        }
+        Ok(())
+    }
+}

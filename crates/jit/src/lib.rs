@@ -1,1 +1,16 @@
 //! Back ends that turn the kernel IR into machine code.
+//!
+//! [`Code::compile`] is the way in. Cranelift compiles any kernel for any CPU. On x86-64 with AVX2 or AVX-512 an
+//! emitter of our own takes its place, for it has the full vector width and needs a fraction of the time.
+
+mod analysis;
+mod code;
+mod cranelift;
+mod error;
+mod mapping;
+mod routines;
+#[cfg(test)]
+mod tests;
+
+pub use code::{Code, Entry};
+pub use error::{Error, Result};

@@ -186,7 +186,8 @@ impl Emit<'_> {
         let arm = self.builder.borrow_mut().begin_arm();
         let mended = mend();
         let mut builder = self.builder.borrow_mut();
-        for ((var, usual), mended) in vars.into_iter().zip(usual).zip(mended) {
+        for (var, mended) in vars.into_iter().zip(mended) {
+            let usual = builder.get(var);
             let value = builder.select(rare, mended, usual);
             builder.set(var, value);
         }

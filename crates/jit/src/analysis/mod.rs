@@ -1,0 +1,10 @@
+//! What both back ends need to know about a kernel, or to have done to it.
+
+mod dead_code;
+mod facts;
+mod load;
+mod rewrite;
+
+pub use facts::Facts;
+pub use load::LoopLoad;
+pub use rewrite::{Rewriter, prepare};
