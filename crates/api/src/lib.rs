@@ -47,6 +47,7 @@ mod guard;
 #[cfg(feature = "ndarray")]
 mod nd;
 mod options;
+mod pending;
 mod profile;
 mod program;
 mod run;

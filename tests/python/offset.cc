@@ -1,0 +1,29 @@
+// A handler with state that works in place, as a user of jax.ffi would write one.
+
+#include "xla/ffi/api/ffi.h"
+
+namespace ffi = xla::ffi;
+
+struct Offset {
+  static inline ffi::TypeId id = {};
+  float value;
+};
+
+static ffi::ErrorOr<std::unique_ptr<Offset>> Make(float offset) { return std::make_unique<Offset>(Offset{offset}); }
+
+static ffi::Error Add(Offset* offset, ffi::AnyBuffer, ffi::ResultBuffer<ffi::F32> y) {
+  if (offset->value < 0) return ffi::Error(ffi::ErrorCode::kOutOfRange, "negative offset");
+  for (size_t i = 0; i < y->element_count(); ++i) y->typed_data()[i] += offset->value;
+  return ffi::Error::Success();
+}
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(make, Make, ffi::Ffi::BindInstantiate().Attr<float>("offset"));
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    add, Add, ffi::Ffi::Bind().Ctx<ffi::State<Offset>>().Arg<ffi::AnyBuffer>().Ret<ffi::Buffer<ffi::F32>>());
+
+extern "C" void* offset_id() { return &Offset::id; }
+
+extern "C" const void* offset_info() {
+  static const auto info = ffi::MakeTypeInfo<Offset>();
+  return &info;
+}

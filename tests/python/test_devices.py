@@ -1,0 +1,65 @@
+"""Several devices in one process."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from numpy.testing import assert_array_equal
+
+X = np.arange(64, dtype=np.float32).reshape(16, 4)
+PARTS = X.reshape(4, 4, 4)
+
+
+@pytest.fixture
+def grid():
+    return Mesh(np.array(jax.devices())[[2, 0, 3, 1]].reshape(2, 2), ("a", "b"))
+
+
+@pytest.mark.parametrize("given", [P("a", "b"), P(None, "b"), P(("b", "a")), P()])
+@pytest.mark.parametrize("wanted", [P("b", "a"), P("a")])
+def test_sharded_jit(grid, given, wanted):
+    gram = jax.jit(lambda x: x.T @ x, out_shardings=NamedSharding(grid, wanted))
+    result = gram(jax.device_put(X, NamedSharding(grid, given)))
+    for shard in result.addressable_shards:
+        assert_array_equal(shard.data, (X.T @ X)[shard.index])
+
+
+def test_an_elementwise_result_keeps_its_sharding_and_its_donor(grid):
+    x = jax.device_put(X, NamedSharding(grid, P("b")))
+    result = jax.jit(lambda x: x * 2, donate_argnums=0)(x)
+    assert x.is_deleted() and result.sharding.is_equivalent_to(x.sharding, 2)
+    assert_array_equal(result, X * 2)
+
+
+COLLECTIVES = {
+    "psum": (lambda x: lax.psum(x, "i"), [PARTS.sum(0)] * 4),
+    "pmax": (lambda x: lax.pmax(x, "i"), [PARTS.max(0)] * 4),
+    "all_gather": (lambda x: lax.all_gather(x, "i", tiled=True), [X] * 4),
+    "psum_scatter": (lambda x: lax.psum_scatter(x, "i", tiled=True), PARTS.sum(0)[:, None]),
+    "all_to_all": (lambda x: lax.all_to_all(x, "i", 0, 0, tiled=True), PARTS.transpose(1, 0, 2)),
+    "ppermute": (lambda x: lax.ppermute(x, "i", [(0, 1), (1, 3)]), [0 * PARTS[0], PARTS[0], 0 * PARTS[0], PARTS[1]]),
+    "axis_index": (lambda x: x * lax.axis_index("i"), PARTS * np.arange(4)[:, None, None]),
+}
+
+
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_collectives(name):
+    function, expected = COLLECTIVES[name]
+    mapped = jax.shard_map(function, mesh=Mesh(jax.devices(), "i"), in_specs=P("i"), out_specs=P("i"))
+    assert_array_equal(jax.jit(mapped)(X), np.concatenate(expected))
+    assert_array_equal(jax.pmap(function, "i")(PARTS), expected)
+
+
+def test_a_gradient_goes_through_a_collective_on_one_axis(grid):
+    total = jax.shard_map(lambda x: lax.psum(x**2, "a"), mesh=grid, in_specs=P("a", "b"), out_specs=P(None, "b"))
+    assert_array_equal(jax.jit(jax.grad(lambda x: jnp.sum(total(x))))(X), 2 * X)
+
+
+def test_each_device_runs_its_callback():
+    seen = []
+    jax.pmap(lambda x: jax.debug.callback(seen.append, x))(np.arange(4))
+    jax.effects_barrier()
+    assert sorted(seen) == [0, 1, 2, 3]
