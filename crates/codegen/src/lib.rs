@@ -12,19 +12,25 @@
 //! Their order is a valid schedule. An instruction that computes has a result with elements, or a side effect.
 #![forbid(unsafe_code)]
 
+mod arithmetic;
+mod classify;
+mod fusion;
+mod graph;
+mod loops;
 mod lowered;
+mod number;
+mod scalar;
 
+pub use classify::view_offset;
+pub use fusion::fuse;
 pub use lowered::{InPlace, Lowered, Stage};
+use pjrt_cpu_ir::{Computation, FusionKind, Result};
+pub use scalar::lower_comparator;
 
-// pub fn fuse(computation: &Computation) -> Result<Computation>;
-//
-// /// The byte offset in the first operand at which the instruction's result already lies, if it is a reshape, a
-// /// contiguous slice or a bitcast that needs no code.
-// pub fn view_offset(computation: &Computation, instruction: &Instruction) -> Option<usize>;
-//
-// /// The kernels of a fusion, from its kind and its region. Equal regions give equal kernels.
-// pub fn lower(kind: FusionKind, region: &Computation) -> Result<Lowered>;
-//
-// /// A scalar kernel for a sort's comparator. Buffer `i` points at the element that is parameter `i`, and the
-// /// buffer after those at a byte that gets 0 or 1.
-// pub fn lower_comparator(region: &Computation) -> Result<Kernel>;
+/// The kernels of a fusion that [`fuse`] made, from its kind and its region. Equal regions give equal kernels.
+pub fn lower(kind: FusionKind, region: &Computation) -> Result<Lowered> {
+    match kind {
+        FusionKind::Loop => loops::lower(region),
+        FusionKind::Scalar => scalar::lower(region),
+    }
+}

@@ -1,0 +1,146 @@
+//! The one place that decides how each instruction runs: as a view, a library call, vector loops or scalar code.
+
+use pjrt_cpu_ir::{Computation, ElementType, Instruction, Op, Shape};
+
+use crate::arithmetic;
+use crate::scalar::SMALL;
+
+/// A reduction of more elements than this for each result gets a loop nest of its own.
+const LONG_REDUCTION: usize = 16;
+/// A dot or convolution with at most this many products is cheaper than a library call.
+const INLINE_PRODUCTS: usize = 64;
+/// A transpose of at most this many elements stays in cache, so strided loads serve.
+const INLINE_TRANSPOSE: usize = 1024;
+/// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
+const TINY_ELEMENTS: usize = 16;
+const TINY_COST: usize = 128;
+
+/// How an instruction can take part in a loop fusion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// Not at all: it is a parameter, a large constant, a library call or control flow.
+    Opaque,
+    /// It only changes where elements are read, or makes them up.
+    Free,
+    /// It computes each element with about this many instructions.
+    Compute(usize),
+    /// It decides the nest's loops.
+    LongReduction,
+    /// It joins its operands, either with a nest for each or with guarded loads.
+    Concatenate,
+    /// It can only end a fusion: it updates an array in place, or reads its own result.
+    Root,
+}
+
+pub(crate) fn classify(computation: &Computation, instruction: &Instruction) -> Class {
+    let operand = || computation.shape(instruction.operands[0]);
+    match &instruction.op {
+        Op::Constant(literal) if literal.shape().count() == 1 && literal.shape().bytes() > 0 => Class::Free,
+        Op::Bitcast if operand().element.bits() != instruction.shape().element.bits() => Class::Opaque,
+        Op::Transpose(permutation) if moves_rows(instruction.shape(), permutation) => Class::Opaque,
+        Op::Iota(_) | Op::Broadcast(_) | Op::Reshape | Op::Transpose(_) | Op::Reverse(_) | Op::Slice(_) => Class::Free,
+        Op::Pad(_) | Op::DynamicSlice | Op::Bitcast => Class::Free,
+        Op::Concatenate(_) => Class::Concatenate,
+        Op::Scan { axis, .. } if library_scans(instruction.shape(), *axis) => Class::Opaque,
+        Op::DynamicUpdateSlice | Op::Scatter(_) | Op::Scan { .. } => Class::Root,
+        Op::Reduce(_) if is_long_reduction(computation, instruction) => Class::LongReduction,
+        Op::Dot(_) | Op::Convolution(_) if library_multiplies(computation, instruction) => Class::Opaque,
+        _ => element_cost(computation, instruction).map_or(Class::Opaque, Class::Compute),
+    }
+}
+
+/// About how many instructions one element of a result takes, for the operations that compute.
+fn element_cost(computation: &Computation, instruction: &Instruction) -> Option<usize> {
+    let body = || instruction.regions[0].instructions().len() - instruction.regions[0].parameters().len();
+    let operand = |k: usize| computation.shape(instruction.operands[k]);
+    Some(match &instruction.op {
+        op if op.is_elementwise() => arithmetic::cost(op, operand(instruction.operands.len() - 1).element) as usize,
+        Op::Gather(_) => 10,
+        Op::Reduce(axes) => operand(0).sizes_of(axes).iter().product::<usize>().saturating_mul(body()),
+        Op::ReduceWindow(window) => window.iter().map(|dim| dim.size).product::<usize>().saturating_mul(body()),
+        Op::Dot(dims) => operand(0).sizes_of(&dims.lhs_contracting).iter().product(),
+        Op::Convolution(conv) => operand(1).count() / operand(1).dims[conv.kernel_output_feature].max(1),
+        _ => return None,
+    })
+}
+
+pub(crate) fn is_long_reduction(computation: &Computation, instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::Reduce(_))
+        && computation.shape(instruction.operands[0]).count() > LONG_REDUCTION * instruction.shape().count()
+}
+
+/// Whether a transpose is large and changes the contiguous axis, so that it has to go block by block.
+fn moves_rows(result: &Shape, permutation: &[usize]) -> bool {
+    let mut real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1).map(|(axis, _)| axis);
+    result.count() > INLINE_TRANSPOSE && real_axes.clone().max() != real_axes.next_back()
+}
+
+pub(crate) fn library_scans(shape: &Shape, axis: usize) -> bool {
+    shape.element.bits() >= 32 && !shape.element.is_complex() && shape.strides()[axis] == 1
+}
+
+fn library_multiplies(computation: &Computation, instruction: &Instruction) -> bool {
+    use ElementType::{BF16, C64, C128, F16, F32, F64, S8, S32, U8, U32};
+    let [lhs, rhs] = [0, 1].map(|k| computation.shape(instruction.operands[k]).element);
+    let served = match (lhs, instruction.shape().element) {
+        (F16 | BF16, F32) | (S8 | U8, S32) => true,
+        (F16 | BF16 | F32 | F64 | C64 | C128 | S32 | U32, result) => result == lhs,
+        _ => false,
+    };
+    let products = element_cost(computation, instruction).unwrap_or(0).saturating_mul(instruction.shape().count());
+    served && lhs == rhs && products > INLINE_PRODUCTS
+}
+
+/// About how many instructions an operation takes as scalar code, if it can be that. Control flow is left out.
+pub(crate) fn scalar_cost(computation: &Computation, instruction: &Instruction) -> Option<usize> {
+    if instruction.shapes.iter().any(|shape| shape.element == ElementType::Token) {
+        return None;
+    }
+    let count_of = |k: usize| computation.shape(instruction.operands[k]).count();
+    let copied = |count: usize| if count <= SMALL { count } else { 0 };
+    match &instruction.op {
+        Op::Parameter(_) | Op::Reshape | Op::Barrier => Some(0),
+        Op::DynamicUpdateSlice => (count_of(1) <= SMALL).then(|| count_of(1) + copied(count_of(0))),
+        Op::Scatter(_) => {
+            let updates = count_of(instruction.shapes.len() + 1);
+            (updates <= SMALL).then(|| 6 * updates + copied(count_of(0)))
+        }
+        _ if instruction.shapes.first()?.count() > SMALL => None,
+        Op::Constant(_) | Op::Concatenate(_) => Some(0),
+        Op::DynamicSlice => Some(instruction.shape().count()),
+        Op::Gather(_) => Some(2 * instruction.shape().count()),
+        _ if classify(computation, instruction) == Class::Free => Some(0),
+        _ => element_cost(computation, instruction).map(|cost| cost.saturating_mul(instruction.shape().count())),
+    }
+}
+
+/// The scalar cost of an operation on so little data that it belongs in a scalar fusion with its like.
+pub(crate) fn tiny_cost(computation: &Computation, instruction: &Instruction) -> Option<usize> {
+    let computes = !matches!(instruction.op, Op::Parameter(_) | Op::Barrier);
+    let small = instruction.shapes.first().is_some_and(|shape| (1..=TINY_ELEMENTS).contains(&shape.count()));
+    let short = !is_long_reduction(computation, instruction);
+    (computes && small && short).then(|| scalar_cost(computation, instruction))?.filter(|&cost| cost <= TINY_COST)
+}
+
+/// The byte offset in the first operand at which an instruction's result already lies, if it is a reshape, a
+/// contiguous slice or a bitcast that needs no code.
+pub fn view_offset(computation: &Computation, instruction: &Instruction) -> Option<usize> {
+    let operand = computation.shape(*instruction.operands.first()?);
+    match &instruction.op {
+        Op::Reshape => Some(0),
+        Op::Bitcast => {
+            let (from, to) = (operand.element, instruction.shape().element);
+            (to.bits() >= 8 && to.bits() <= from.bits()).then_some(0)
+        }
+        Op::Slice(ranges) => {
+            let dims = &instruction.shape().dims;
+            let first = dims.iter().position(|&size| size > 1).unwrap_or(dims.len());
+            let whole_rows = (first..dims.len()).all(|axis| {
+                (ranges[axis].stride == 1 || dims[axis] == 1) && (axis == first || dims[axis] == operand.dims[axis])
+            });
+            let start: usize = ranges.iter().zip(operand.strides()).map(|(range, stride)| range.start * stride).sum();
+            whole_rows.then_some(start * operand.element.size())
+        }
+        _ => None,
+    }
+}

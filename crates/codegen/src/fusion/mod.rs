@@ -1,0 +1,43 @@
+//! Groups instructions into fusions.
+//!
+//! [`prepare`] rewrites what has no direct lowering, and makes native code of small loops. [`grouping`] then walks
+//! from the results to the parameters and decides, for each instruction, in which [`units`] it is computed and whether
+//! it is written to memory. [`outline`] builds the computation of those units.
+
+mod grouping;
+mod native_control;
+mod outline;
+mod prepare;
+mod recompute;
+mod units;
+
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{Computation, Region, Result};
+use rustc_hash::FxHashMap;
+
+/// Groups the instructions of a simplified computation into fusions, at every depth of control flow.
+pub fn fuse(computation: &Computation) -> Result<Computation> {
+    Fuser::default().computation(&prepare::prepare(computation)?)
+}
+
+/// Fuses each distinct region once.
+#[derive(Default)]
+struct Fuser {
+    done: FxHashMap<Region, Region>,
+}
+
+impl Fuser {
+    fn computation(&mut self, computation: &Computation) -> Result<Computation> {
+        outline::outline(computation, &grouping::group(computation), &mut |region| self.region(region))
+    }
+
+    fn region(&mut self, region: &Region) -> Result<Region> {
+        if let Some(done) = self.done.get(region) {
+            return Ok(done.clone());
+        }
+        let fused = Arc::new(self.computation(region)?);
+        self.done.insert(region.clone(), fused.clone());
+        Ok(fused)
+    }
+}

@@ -1,0 +1,100 @@
+//! Rewrites the operations that have no direct lowering, and makes native code of small control flow.
+
+mod bitcast;
+mod select_and_scatter;
+
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Op, Region, Result, Value, ValueMap, Values};
+use rustc_hash::FxHashMap;
+
+use super::native_control;
+use crate::classify::library_scans;
+
+/// A float scan longer than this goes to the library, whose sums are blocked, even if it must be transposed.
+const LONG_SCAN: usize = 4096;
+
+pub(super) fn prepare(computation: &Computation) -> Result<Computation> {
+    Preparer::default().computation(computation, true)
+}
+
+#[derive(Default)]
+struct Preparer {
+    done: FxHashMap<(Region, bool), Region>,
+}
+
+impl Preparer {
+    /// `has_thunks` is false inside scalar code, where control flow is native already.
+    fn computation(&mut self, computation: &Computation, has_thunks: bool) -> Result<Computation> {
+        let (mut builder, mut map) = (Builder::new(), ValueMap::default());
+        for instruction in computation.instructions() {
+            builder.set_location(instruction.location.clone());
+            let operands = map.all(&instruction.operands);
+            map.push(&self.instruction(&mut builder, instruction, &operands, has_thunks)?);
+        }
+        builder.finish(&map.all(computation.results()))
+    }
+
+    fn with_regions(&mut self, instruction: &Instruction, has_thunks: bool) -> Result<Instruction> {
+        let mut region = |region: &Region| {
+            let key = (region.clone(), has_thunks);
+            if !self.done.contains_key(&key) {
+                let prepared = Arc::new(self.computation(region, has_thunks)?);
+                self.done.insert(key.clone(), prepared);
+            }
+            Ok(self.done[&key].clone())
+        };
+        Ok(Instruction {
+            regions: instruction.regions.iter().map(&mut region).collect::<Result<_>>()?,
+            ..instruction.clone()
+        })
+    }
+
+    fn instruction(
+        &mut self,
+        builder: &mut Builder,
+        instruction: &Instruction,
+        operands: &[Value],
+        has_thunks: bool,
+    ) -> Result<Values> {
+        let single = |value| Ok(Values::from_slice(&[value]));
+        match &instruction.op {
+            Op::Bitcast => single(bitcast::expand(builder, operands[0], instruction.shape(), has_thunks)?),
+            Op::Scan { axis, .. } => single(scan(builder, &instruction.op, operands[0], *axis)),
+            Op::SelectAndScatter(window) => {
+                single(select_and_scatter::expand(builder, &self.with_regions(instruction, false)?, window, operands)?)
+            }
+            Op::While | Op::Case if has_thunks => {
+                match native_control::try_fuse(builder, &self.with_regions(instruction, false)?, operands)? {
+                    Some(results) => Ok(results),
+                    None => Ok(builder.copy(&self.with_regions(instruction, true)?, operands)),
+                }
+            }
+            _ if instruction.regions.is_empty() => Ok(builder.copy(instruction, operands)),
+            _ => Ok(builder.copy(&self.with_regions(instruction, false)?, operands)),
+        }
+    }
+}
+
+/// Widens a scan's elements, and moves its axis last, where that is needed for accuracy or lets the library run it.
+fn scan(builder: &mut Builder, op: &Op, operand: Value, axis: usize) -> Value {
+    let shape = builder.shape(operand).clone();
+    let wide = match shape.element {
+        element if element.bits() >= 32 || element == ElementType::Pred => element,
+        element if element.is_float() => ElementType::F32,
+        _ => ElementType::S32,
+    };
+    let moves = wide.is_float() && shape.dims[axis] > LONG_SCAN && !library_scans(&shape.with_element(wide), axis);
+    let last = if moves { shape.rank() - 1 } else { axis };
+    let mut swap: Vec<usize> = (0..shape.rank()).collect();
+    swap.swap(axis, last);
+    let widened = builder.convert(operand, wide);
+    let input = builder.transpose(widened, &swap);
+    let mut op = op.clone();
+    if let Op::Scan { axis, .. } = &mut op {
+        *axis = last;
+    }
+    let scanned = builder.push_inferred(op, &[input], Vec::new(), &[])[0];
+    let restored = builder.transpose(scanned, &swap);
+    builder.convert(restored, shape.element)
+}

@@ -1,0 +1,117 @@
+//! Lowers a loop fusion to nests of vector loops.
+//!
+//! The region ends in one of these:
+//!
+//! - an update in place: `dynamic_update_slice` or `scatter`;
+//! - a `scan`;
+//! - a `concatenate`, which gets a nest for each operand;
+//! - any number of results, each with as many elements as the inputs of the region's long reductions, or as their
+//!   results. Those reductions all have the same dimensions and axes.
+
+mod cost;
+mod nest;
+mod reduction;
+mod schedule;
+
+use nest::{Nest, Role};
+use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, ScatterDims};
+
+use crate::graph::{Affine, Index, Node, Store};
+use crate::{InPlace, Lowered};
+
+/// The most elements of a concatenation whose operands are all copied by one kernel, on one thread.
+const ONE_KERNEL_ELEMENTS: usize = 1 << 15;
+
+pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
+    let root = region.definition(region.results()[0]);
+    let (nests, in_place) = match root.op {
+        Op::DynamicUpdateSlice | Op::Scatter(_) => {
+            let updated = root.operands[..root.shapes.len()].iter();
+            let parameter = |value| region.parameters().iter().position(|parameter| parameter == value);
+            (vec![update(region, root)?], updated.filter_map(parameter).map(InPlace::Must).collect())
+        }
+        Op::Scan { axis, reverse, combine } => {
+            (vec![scan(region, root, axis, reverse, combine)?], vec![InPlace::May(Vec::new())])
+        }
+        Op::Concatenate(axis) if region.results().len() == 1 => {
+            (concatenation(region, root, axis)?, vec![InPlace::May(Vec::new())])
+        }
+        _ => return reduction::lower(region),
+    };
+    let group_size = if root.shape().count() <= ONE_KERNEL_ELEMENTS { nests.len() } else { 1 };
+    let stages = nests.chunks(group_size).map(|nests| schedule::stage(nests, buffer_count(region)));
+    Ok(Lowered { stages: stages.collect::<Result<_>>()?, scratch_bytes: 0, in_place })
+}
+
+/// The operands, the results and the scratch.
+fn buffer_count(region: &Computation) -> usize {
+    region.parameters().len() + region.results().len() + 1
+}
+
+fn update(region: &Computation, root: &Instruction) -> Result<Nest> {
+    let (updates, roles) = match &root.op {
+        Op::Scatter(dims) => {
+            let updates = root.operands[root.shapes.len() + 1];
+            (updates, scatter_roles(dims, root, region.shape(updates).rank()))
+        }
+        _ => (root.operands[1], vec![Role::Free; root.shape().rank()]),
+    };
+    let mut nest = Nest::trace(region, &region.shape(updates).dims, &roles, |tracer, index, loops| {
+        let counters: Vec<_> = loops.iter().map(|level| level.counter).collect();
+        tracer.update_stores(root, index, region.parameters().len(), &counters)
+    })?;
+    // Windows must be taken one after another, so the loops within a window go inside.
+    nest.loops.sort_by_key(|level| level.role);
+    Ok(nest)
+}
+
+/// The role of each axis of a scatter's updates.
+fn scatter_roles(dims: &ScatterDims, scatter: &Instruction, rank: usize) -> Vec<Role> {
+    let kept = scatter.shape().other_axes(&[&dims.inserted_window_dims[..], &dims.input_batching_dims].concat());
+    let mut axes_of_indices = (0..).filter(|&axis| axis != dims.index_vector_dim);
+    let role = |axis| match dims.update_window_dims.iter().position(|&window| window == axis) {
+        Some(k) if dims.scatter_dims_to_operand_dims.contains(&kept[k]) => Role::Window,
+        Some(_) => Role::FreeInside,
+        None if axes_of_indices.next().is_some_and(|axis| dims.scatter_indices_batching_dims.contains(&axis)) => {
+            Role::Free
+        }
+        None => Role::Ordered,
+    };
+    (0..rank).map(role).collect()
+}
+
+fn scan(region: &Computation, root: &Instruction, axis: usize, reverse: bool, combine: BinaryOp) -> Result<Nest> {
+    let (shape, buffer) = (root.shape(), region.parameters().len());
+    let mut roles = vec![Role::Free; shape.rank()];
+    roles[axis] = Role::Ordered;
+    Nest::trace(region, &shape.dims, &roles, |tracer, steps, _| {
+        let mut index: Index = steps.iter().cloned().collect();
+        let mut back = -(shape.strides()[axis] as i64);
+        if reverse {
+            (index[axis], back) = (steps[axis].scaled(-1).shifted(shape.dims[axis] as i64 - 1), -back);
+        }
+        let (position, element) =
+            (Affine::flatten(&index, &shape.dims), tracer.element(root.operands[0], &index, None)?);
+        let graph = &mut tracer.graph;
+        let guard = graph.within(&steps[axis].shifted(-1), shape.dims[axis]);
+        let previous = graph
+            .add(Node::Load { buffer, position: position.shifted(back), count: shape.count(), guard }, shape.element);
+        let combined = graph.binary(combine, previous, element);
+        Ok(vec![Store { buffer, position, value: graph.guarded(guard, combined, element) }])
+    })
+}
+
+fn concatenation(region: &Computation, root: &Instruction, axis: usize) -> Result<Vec<Nest>> {
+    let (shape, buffer) = (root.shape(), region.parameters().len());
+    let mut start = 0;
+    let part = |&operand| {
+        let dims = &region.shape(operand).dims;
+        let offset = (start * shape.strides()[axis]) as i64;
+        start += dims[axis];
+        Nest::trace(region, dims, &vec![Role::Free; dims.len()], |tracer, index, _| {
+            let position = Affine::flatten(index, &shape.dims).shifted(offset);
+            Ok(vec![Store { buffer, position, value: tracer.element(operand, index, None)? }])
+        })
+    };
+    root.operands.iter().map(part).collect()
+}

@@ -1,0 +1,125 @@
+//! A nest of loops, with its axes split and merged until its positions are as simple as they can be.
+
+use pjrt_cpu_ir::{Computation, Result};
+
+use crate::graph::{Affine, Graph, Index, Node, NodeId, Store, Tracer};
+
+/// The most iterations of a fold inside a vector loop that are written out one by one.
+const UNROLL_LIMIT: usize = 9;
+
+/// How often a nest is traced again with finer axes.
+const REFINEMENTS: usize = 4;
+
+/// What may be done with a loop. An update in place has its loops in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// Its iterations are independent.
+    Free,
+    /// Its iterations run one after another.
+    Ordered,
+    /// Its iterations are independent, and it is best kept inside the ordered loops.
+    FreeInside,
+    /// Its iterations are independent within one iteration of the ordered loops, which stay outside it.
+    Window,
+    /// It belongs to the nest's long reductions.
+    Reduced,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loop {
+    pub counter: NodeId,
+    pub role: Role,
+}
+
+pub(super) struct Nest {
+    pub graph: Graph,
+    /// The loops, the outermost first. The reduced ones are opened by a fold, inside all the others.
+    pub loops: Vec<Loop>,
+    /// What each iteration of the loops that are not reduced writes.
+    pub stores: Vec<Store>,
+}
+
+/// The positions in a node.
+pub(super) fn position_of(node: &Node) -> Option<&Affine> {
+    match node {
+        Node::Quotient(position, _) | Node::Position(position) | Node::Within(position, _) => Some(position),
+        Node::Load { position, .. } => Some(position),
+        _ => None,
+    }
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+impl Nest {
+    /// Traces what `body` writes for each index of a box whose axes have these roles.
+    pub fn trace(
+        region: &Computation,
+        dims: &[usize],
+        roles: &[Role],
+        mut body: impl FnMut(&mut Tracer, &[Affine], &[Loop]) -> Result<Vec<Store>>,
+    ) -> Result<Self> {
+        // The axis and the size of each loop.
+        let mut factors: Vec<(usize, usize)> = dims.iter().copied().enumerate().filter(|factor| factor.1 > 1).collect();
+        let mut refinements = 0;
+        loop {
+            let mut tracer = Tracer::new(region, &[], UNROLL_LIMIT);
+            let (mut index, mut loops) = (Index::from_elem(Affine::default(), dims.len()), Vec::new());
+            for &(axis, size) in &factors {
+                let counter = tracer.graph.counter(size);
+                index[axis] = Affine::of(counter).plus(&index[axis], size as i64);
+                loops.push(Loop { counter, role: roles[axis] });
+            }
+            let stores = body(&mut tracer, &index, &loops)?;
+            let mut nest = Self { graph: tracer.graph, loops, stores };
+            refinements += 1;
+            if refinements > REFINEMENTS || !nest.refine(&mut factors) {
+                nest.merge_loops();
+                return Ok(nest);
+            }
+        }
+    }
+
+    /// Splits the loops whose counters are divided by one of their size's factors. Tells whether there were any.
+    fn refine(&self, factors: &mut Vec<(usize, usize)>) -> bool {
+        let quotients = self.graph.nodes().filter_map(|info| match &info.node {
+            Node::Quotient(position, divisor) => Some((position, *divisor as u64)),
+            _ => None,
+        });
+        let quotients: Vec<_> = quotients.collect();
+        for (level, Loop { counter, .. }) in self.loops.iter().enumerate().rev() {
+            let (axis, size) = factors[level];
+            let period = |&(position, divisor): &(&Affine, u64)| {
+                (divisor / greatest_common_divisor(divisor, position.factor(*counter).unsigned_abs())) as usize
+            };
+            if let Some(inner) =
+                quotients.iter().map(period).find(|&inner| 1 < inner && inner < size && size % inner == 0)
+            {
+                factors.splice(level..=level, [(axis, size / inner), (axis, inner)]);
+            }
+        }
+        factors.len() > self.loops.len()
+    }
+
+    /// Makes one loop of neighbours that every position runs through in step.
+    fn merge_loops(&mut self) {
+        for level in (1..self.loops.len()).rev() {
+            let (outer, inner) = (self.loops[level - 1], self.loops[level]);
+            let size = self.graph.size(inner.counter);
+            let stores = self.stores.iter().chain(self.graph.folds.iter().flat_map(|fold| &fold.stores));
+            let positions = self.graph.nodes().filter_map(|info| position_of(&info.node));
+            let in_step =
+                |at: &Affine| at.factor(inner.counter).checked_mul(size as i64) == Some(at.factor(outer.counter));
+            if outer.role == inner.role && positions.chain(stores.map(|store| &store.position)).all(in_step) {
+                self.graph.merge_counters(outer.counter, inner.counter);
+                self.loops.remove(level - 1);
+            }
+        }
+    }
+
+    /// The counters of the loops that are reduced, or of those that are not.
+    pub fn counters(&self, reduced: bool) -> Vec<NodeId> {
+        self.loops.iter().filter(|level| (level.role == Role::Reduced) == reduced).map(|level| level.counter).collect()
+    }
+}

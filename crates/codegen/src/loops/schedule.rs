@@ -1,0 +1,128 @@
+//! Orders a nest's loops, divides them into work items and emits the kernel.
+
+use pjrt_cpu_ir::Result;
+use pjrt_cpu_kernel_ir::{Builder, IndexBinary, IndexOp};
+
+use super::cost::choose_lanes;
+use super::nest::{Loop, Nest, Role};
+use crate::Stage;
+use crate::graph::{Emitter, Graph, NodeId, Storage};
+
+/// Loops with at most this many iterations between them may stand inside the lane loop.
+const INSIDE_LANES: usize = 16;
+/// Outer loops are flattened until they give this many work items.
+const ENOUGH_ITEMS: usize = 64;
+/// A thread's share of a lane loop starts at a multiple of this, which keeps threads off each other's cache lines.
+const LANE_SHARE: usize = 64;
+/// The shortest share of a lane loop that is worth a work item of its own.
+const SHORTEST_SHARE: usize = 256;
+
+/// If the loop at this level can have the lanes without moving innermost, the iterations that it then has inside.
+pub(super) fn stays_in_place(nest: &Nest, level: usize) -> Option<usize> {
+    let is_reduced = |level: &Loop| level.role == Role::Reduced;
+    let inner = nest.loops[level + 1..].iter().filter(|inner| is_reduced(inner) == is_reduced(&nest.loops[level]));
+    let volume = nest.graph.volume(&inner.map(|inner| inner.counter).collect::<Vec<_>>());
+    (volume <= INSIDE_LANES).then_some(volume)
+}
+
+/// The nest's loops, with the lane loop moved inside those that are long.
+pub(super) fn ordered_loops(nest: &Nest, lanes: Option<NodeId>) -> Vec<Loop> {
+    let mut loops = nest.loops.clone();
+    let level = loops.iter().position(|level| Some(level.counter) == lanes);
+    if let Some(level) = level.filter(|&level| stays_in_place(nest, level).is_none()) {
+        loops[level..].rotate_left(1);
+    }
+    loops
+}
+
+/// Which loops a kernel's `begin` and `end` cut short.
+#[derive(Clone, Copy)]
+enum Items {
+    /// This many outer loops, flattened into one. With none, there is one item.
+    Outer(usize),
+    /// The lane loop, wherever it stands.
+    Lanes(NodeId),
+}
+
+fn choose_items(graph: &Graph, loops: &[Loop], lanes: Option<NodeId>) -> (Items, usize) {
+    let (mut count, mut volume) = (0, 1);
+    while let Some(level) = loops.get(count).filter(|level| level.role == Role::Free && Some(level.counter) != lanes) {
+        if volume >= ENOUGH_ITEMS {
+            break;
+        }
+        (count, volume) = (count + 1, volume * graph.size(level.counter));
+    }
+    let is_free = |lanes: &NodeId| {
+        loops.iter().any(|level| level.counter == *lanes && matches!(level.role, Role::Free | Role::FreeInside))
+    };
+    match lanes.filter(is_free) {
+        Some(lanes) if volume < ENOUGH_ITEMS / 2 && graph.size(lanes) / SHORTEST_SHARE > volume => {
+            (Items::Lanes(lanes), graph.size(lanes))
+        }
+        // A short lane loop with much work in each position still feeds a few threads.
+        Some(lanes) if count == 0 && graph.size(lanes) > LANE_SHARE && loops[0].counter == lanes => {
+            (Items::Lanes(lanes), graph.size(lanes))
+        }
+        _ => (Items::Outer(count), volume),
+    }
+}
+
+/// One kernel that runs the nests one after another. Several nests make one work item.
+pub(super) fn stage(nests: &[Nest], buffer_count: usize) -> Result<Stage> {
+    let plans = nests.iter().map(|nest| {
+        let (lanes, cycles) = choose_lanes(nest);
+        (nest, lanes, cycles)
+    });
+    stage_with_lanes(&plans.collect::<Vec<_>>(), buffer_count)
+}
+
+/// Like [`stage`], for nests that come with their lane loops and cycles.
+pub(super) fn stage_with_lanes(plans: &[(&Nest, Option<NodeId>, u64)], buffer_count: usize) -> Result<Stage> {
+    let mut b = Builder::new();
+    let buffers: Vec<_> = (0..buffer_count).map(|buffer| Storage::Memory(b.index(IndexOp::Buffer(buffer)))).collect();
+    let (mut division, mut lane_run) = ((Items::Outer(0), 1), 0);
+    for &(nest, lanes, _) in plans {
+        let mut loops = ordered_loops(nest, lanes);
+        loops.retain(|level| level.role != Role::Reduced);
+        if plans.len() == 1 {
+            division = choose_items(&nest.graph, &loops, lanes);
+        }
+        if let Some(lanes) = lanes {
+            let extent = nest.graph.extents[&lanes];
+            lane_run = lane_run.max(extent.block.map_or(extent.size, |(_, length)| length));
+        }
+        emit(&mut Emitter::new(&mut b, &nest.graph, buffers.clone(), lanes), nest, &loops, division.0)?;
+    }
+    let item_alignment = if let Items::Lanes(_) = division.0 { LANE_SHARE } else { 1 };
+    let cycles = plans.iter().fold(0u64, |sum, plan| sum.saturating_add(plan.2));
+    Ok(Stage { kernel: b.finish(lane_run), items: division.1, item_alignment, cycles })
+}
+
+fn emit(emitter: &mut Emitter, nest: &Nest, loops: &[Loop], items: Items) -> Result<()> {
+    let share = (emitter.b.index(IndexOp::Begin), emitter.b.index(IndexOp::End));
+    let (flattened, rest) = loops.split_at(if let Items::Outer(count) = items { count } else { 0 });
+    let mut open = Vec::new();
+    if let [outermost, inner @ ..] = flattened {
+        emitter.hoist(Graph::stored(&nest.stores))?;
+        open.push(emitter.open(outermost.counter, Some(share)));
+        let mut item = open[0].index;
+        for level in inner.iter().rev() {
+            let b = &mut *emitter.b;
+            let size = b.index_const(nest.graph.size(level.counter) as i64);
+            let outer = b.index_binary(IndexBinary::Div, item, size);
+            let whole = b.index_binary(IndexBinary::Mul, outer, size);
+            let own = b.index_binary(IndexBinary::Sub, item, whole);
+            emitter.bind(level.counter, own);
+            item = outer;
+        }
+        emitter.bind(outermost.counter, item);
+    }
+    for level in rest {
+        emitter.hoist(Graph::stored(&nest.stores))?;
+        let is_shared = matches!(items, Items::Lanes(lanes) if lanes == level.counter);
+        open.push(emitter.open(level.counter, is_shared.then_some(share)));
+    }
+    emitter.stores(&nest.stores)?;
+    open.into_iter().rev().for_each(|open| emitter.close(open));
+    Ok(())
+}

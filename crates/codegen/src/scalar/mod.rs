@@ -1,0 +1,191 @@
+//! Lowers small computations, loops and branches included, to straight scalar code.
+//!
+//! A small array lives in registers. A large one stays in its buffer, where it is only read in small pieces or updated
+//! in place: see [`storage`]. The same code runs the bodies of reductions, scatters and sorts.
+
+mod control;
+pub(crate) mod storage;
+
+use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape, Value};
+use pjrt_cpu_kernel_ir::{Builder, IndexOp, Kernel};
+use smallvec::SmallVec;
+
+use crate::graph::{Affine, Emitter, Node, Storage, Tracer};
+use crate::number::Number;
+use crate::{InPlace, Lowered, Stage, arithmetic};
+
+/// The most elements of an array that counts as small.
+pub(crate) const SMALL: usize = 64;
+/// The most iterations of a fold that are written out one by one.
+const UNROLL_LIMIT: usize = 64;
+/// The most elements of an array inside the body of a reduction, a scatter or a sort.
+const BODY_ELEMENTS: usize = 4096;
+
+type Storages = SmallVec<[Storage; 2]>;
+
+pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
+    let owners =
+        storage::result_owners(region).ok_or_else(|| Error::internal("a scalar fusion copies a large array"))?;
+    let (mut b, operand_count) = (Builder::new(), region.parameters().len());
+    let argument = |operand| {
+        let result = owners.iter().position(|&owner| owner == Some(operand));
+        Storage::Memory(b.index(IndexOp::Buffer(result.map_or(operand, |result| operand_count + result))))
+    };
+    let arguments: Vec<Storage> = (0..operand_count).map(argument).collect();
+    let results = run(&mut b, region, &arguments)?;
+
+    // Everything is read before anything is written, so a small result may replace any small operand.
+    let small = results.iter().zip(region.result_shapes()).enumerate().filter(|(result, _)| owners[*result].is_none());
+    let small: Vec<_> =
+        small.map(|(result, (storage, shape))| (result, shape, elements(&mut b, storage, shape))).collect();
+    let mut in_place: Vec<_> =
+        owners.iter().map(|owner| owner.map_or(InPlace::May(Vec::new()), InPlace::Must)).collect();
+    for (result, shape, numbers) in small {
+        let pointer = b.index(IndexOp::Buffer(operand_count + result));
+        Storage::write(&mut b, shape.element, pointer, &numbers);
+        let fitting = region
+            .parameter_shapes()
+            .enumerate()
+            .filter(|(_, operand)| operand.count() <= SMALL && operand.bytes() == shape.bytes());
+        in_place[result] = InPlace::May(fitting.map(|(operand, _)| operand).collect());
+    }
+    let kernel = b.finish(0);
+    let cycles = kernel.value_types.len() as u64;
+    Ok(Lowered { stages: vec![Stage { kernel, items: 1, item_alignment: 1, cycles }], scratch_bytes: 0, in_place })
+}
+
+/// A scalar kernel for a sort's comparator. Buffer `i` points at the element that is parameter `i`, and the buffer
+/// after those at a byte that gets 0 or 1.
+pub fn lower_comparator(region: &Computation) -> Result<Kernel> {
+    let mut lowered = lower(region)?;
+    Ok(lowered.stages.remove(0).kernel)
+}
+
+/// Whether a body can run on many lanes at once: nothing in it branches or computes an address.
+pub(crate) fn runs_in_lanes(region: &Computation) -> bool {
+    region.instructions().iter().all(|instruction| {
+        let plain = !matches!(
+            instruction.op,
+            Op::While
+                | Op::Case
+                | Op::DynamicSlice
+                | Op::DynamicUpdateSlice
+                | Op::Gather(_)
+                | Op::Scatter(_)
+                | Op::Scan { .. }
+        );
+        let unrolled = instruction.operands.iter().all(|&operand| region.shape(operand).count() <= UNROLL_LIMIT);
+        plain && unrolled && instruction.regions.is_empty()
+    })
+}
+
+/// Runs the body of a reduction or a scatter on scalars.
+pub(crate) fn call(b: &mut Builder, region: &Computation, arguments: &[Number]) -> Result<Vec<Number>> {
+    let arguments: Vec<Storage> = arguments.iter().map(|&number| Storage::Registers([number].into())).collect();
+    let results = run(b, region, &arguments)?;
+    Ok(results.iter().zip(region.result_shapes()).map(|(result, shape)| result.get(b, shape.element, 0)).collect())
+}
+
+fn elements(b: &mut Builder, storage: &Storage, shape: &Shape) -> Vec<Number> {
+    (0..shape.count()).map(|position| storage.get(b, shape.element, position)).collect()
+}
+
+fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage]) -> Result<Storages> {
+    let mut values: Vec<Storages> = Vec::with_capacity(computation.instructions().len());
+    let find = |values: &[Storages], value: &Value| values[value.instruction()][value.result()].clone();
+    for instruction in computation.instructions() {
+        let operands: Storages = instruction.operands.iter().map(|operand| find(&values, operand)).collect();
+        values.push(match &instruction.op {
+            Op::Parameter(index) => Storages::from_elem(arguments[*index].clone(), 1),
+            Op::Reshape | Op::Barrier => operands,
+            Op::While => control::while_loop(b, instruction, &operands)?,
+            Op::Case => control::case(b, instruction, &operands)?,
+            _ => compute(b, computation, instruction, Value::new(values.len(), 0), operands)
+                .map_err(|error| error.context(instruction.describe()))?,
+        });
+    }
+    Ok(computation.results().iter().map(|result| find(&values, result)).collect())
+}
+
+fn compute(
+    b: &mut Builder,
+    computation: &Computation,
+    instruction: &Instruction,
+    value: Value,
+    mut operands: Storages,
+) -> Result<Storages> {
+    let shape = instruction.shape();
+    let is_constant = |start: &Value| matches!(computation.definition(*start).op, Op::Constant(_));
+    match instruction.op {
+        Op::DynamicUpdateSlice if shape.count() <= SMALL && instruction.operands[2..].iter().all(is_constant) => {}
+        Op::DynamicUpdateSlice | Op::Scatter(_) => return update(b, computation, instruction, operands),
+        Op::DynamicSlice | Op::Gather(_) => operands[0] = Storage::Memory(operands[0].pointer(b, shape.element)),
+        _ => {}
+    }
+    if shape.count() > BODY_ELEMENTS {
+        return Err(Error::unimplemented(format!("{shape} is too large for the body of a reduction, scatter or sort")));
+    }
+    if instruction.op.is_elementwise() {
+        let types: SmallVec<[_; 3]> =
+            instruction.operands.iter().map(|&operand| computation.shape(operand).element).collect();
+        let element = |position| {
+            let numbers: SmallVec<[Number; 3]> =
+                operands.iter().zip(&types).map(|(operand, &ty)| operand.get(b, ty, position)).collect();
+            arithmetic::apply(b, &instruction.op, types[types.len() - 1], shape.element, &numbers)
+        };
+        return Ok(Storages::from_elem(Storage::Registers((0..shape.count()).map(element).collect::<Result<_>>()?), 1));
+    }
+
+    let mut tracer = tracer(computation, instruction);
+    let mut nodes = vec![Vec::new(); instruction.shapes.len()];
+    for position in 0..shape.count() as i64 {
+        let index = tracer.graph.unflatten(&Affine::constant(position), &shape.dims);
+        for (result, nodes) in nodes.iter_mut().enumerate() {
+            nodes.push(tracer.element(Value::new(value.instruction(), result), &index, None)?);
+        }
+    }
+    let mut emitter = Emitter::new(b, &tracer.graph, operands.into_vec(), None);
+    let registers = |nodes: Vec<_>| {
+        nodes.into_iter().map(|node| emitter.number(node)).collect::<Result<_>>().map(Storage::Registers)
+    };
+    nodes.into_iter().map(registers).collect()
+}
+
+/// A tracer of one instruction, whose operands are its buffers. Scalar constants stay known, for they may be indices.
+fn tracer<'a>(computation: &'a Computation, instruction: &'a Instruction) -> Tracer<'a> {
+    let mut tracer = Tracer::new(computation, &instruction.operands, UNROLL_LIMIT);
+    for &operand in &instruction.operands {
+        if let Op::Constant(literal) = &computation.definition(operand).op
+            && literal.shape().count() == 1
+        {
+            let constant = tracer.graph.add(Node::Constant(literal.bits(0)), literal.shape().element);
+            tracer.given.insert(operand, constant);
+        }
+    }
+    tracer
+}
+
+/// Updates a large array in place, or a copy of a small one.
+fn update(
+    b: &mut Builder,
+    computation: &Computation,
+    instruction: &Instruction,
+    operands: Storages,
+) -> Result<Storages> {
+    let target = |(operand, shape): (&Storage, &Shape)| match operand {
+        Storage::Memory(_) if shape.count() > SMALL => operand.clone(),
+        _ => Storage::Memory(Storage::Registers(elements(b, operand, shape).into()).pointer(b, shape.element)),
+    };
+    let results: Storages = operands.iter().zip(&instruction.shapes).map(target).collect();
+    let updates = computation
+        .shape(instruction.operands[if instruction.op == Op::DynamicUpdateSlice { 1 } else { results.len() + 1 }]);
+    let mut tracer = tracer(computation, instruction);
+    let mut steps = Vec::new();
+    for position in 0..updates.count() as i64 {
+        let index = tracer.graph.unflatten(&Affine::constant(position), &updates.dims);
+        steps.push(tracer.update_stores(instruction, &index, operands.len(), &[])?);
+    }
+    let mut emitter = Emitter::new(b, &tracer.graph, operands.iter().chain(&results).cloned().collect(), None);
+    steps.iter().try_for_each(|stores| emitter.stores(stores))?;
+    Ok(results)
+}

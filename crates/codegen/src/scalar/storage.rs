@@ -1,0 +1,91 @@
+//! Checks that scalar code can keep each large array in one buffer, and never has to copy it.
+
+use pjrt_cpu_ir::{Computation, Instruction, Op, Shape, Value};
+
+use super::SMALL;
+
+/// A large array: the parameter whose buffer holds it, and which contents of that buffer it is.
+#[derive(Clone, Copy, PartialEq)]
+struct Held {
+    parameter: usize,
+    version: u32,
+}
+
+/// The version that each parameter's buffer holds now.
+#[derive(Clone)]
+struct Buffers(Vec<u32>);
+
+/// For each result that is large, the parameter whose buffer it is in. `None` if the computation needs a copy: it
+/// makes a large array, reads one after updating it, or moves one to another place in a loop's state. An updated
+/// buffer must be a result exactly once, for nothing else makes it safe to write.
+pub(crate) fn result_owners(computation: &Computation) -> Option<Vec<Option<usize>>> {
+    let mut buffers = Buffers(vec![0; computation.parameters().len()]);
+    let held = |(parameter, shape): (usize, &Shape)| (shape.count() > SMALL).then_some(Held { parameter, version: 0 });
+    let arguments: Vec<_> = computation.parameter_shapes().enumerate().map(held).collect();
+    let owners: Vec<_> =
+        buffers.run(computation, &arguments)?.iter().map(|held| held.map(|held| held.parameter)).collect();
+    let claims = |parameter| owners.iter().filter(|&&owner| owner == Some(parameter)).count();
+    let sound = buffers.0.iter().enumerate().all(|(parameter, &version)| claims(parameter) == usize::from(version > 0));
+    sound.then_some(owners)
+}
+
+impl Buffers {
+    fn current(&self, parameter: usize) -> Held {
+        Held { parameter, version: self.0[parameter] }
+    }
+
+    fn run(&mut self, computation: &Computation, arguments: &[Option<Held>]) -> Option<Vec<Option<Held>>> {
+        let mut values: Vec<Vec<Option<Held>>> = Vec::new();
+        for instruction in computation.instructions() {
+            let operands = self.read(&values, &instruction.operands)?;
+            let results = match instruction.op {
+                Op::Parameter(index) => vec![arguments[index]],
+                Op::Reshape | Op::Barrier => operands,
+                Op::While => self.while_loop(instruction, &operands)?,
+                Op::Case => self.case(instruction, &operands[1..])?,
+                Op::DynamicUpdateSlice | Op::Scatter(_) => {
+                    let (targets, others) = operands.split_at(instruction.shapes.len());
+                    others.iter().all(Option::is_none).then_some(())?;
+                    targets.iter().flatten().for_each(|held| self.0[held.parameter] += 1);
+                    targets.iter().map(|held| held.map(|held| Held { version: held.version + 1, ..held })).collect()
+                }
+                _ => vec![None; instruction.shapes.len()],
+            };
+            let placed =
+                results.iter().zip(&instruction.shapes).all(|(held, shape)| held.is_some() == (shape.count() > SMALL));
+            placed.then_some(())?;
+            values.push(results);
+        }
+        self.read(&values, computation.results())
+    }
+
+    /// Where some values are, unless one has been overwritten.
+    fn read(&self, values: &[Vec<Option<Held>>], wanted: &[Value]) -> Option<Vec<Option<Held>>> {
+        let found: Vec<_> = wanted.iter().map(|value| values[value.instruction()][value.result()]).collect();
+        found.iter().flatten().all(|&held| held == self.current(held.parameter)).then_some(found)
+    }
+
+    fn while_loop(&mut self, instruction: &Instruction, state: &[Option<Held>]) -> Option<Vec<Option<Held>>> {
+        let before = self.0.clone();
+        self.run(&instruction.regions[0], state)?;
+        (self.0 == before).then_some(())?;
+        let next = self.run(&instruction.regions[1], state)?;
+        let stays = |(old, new): (&Option<Held>, &Option<Held>)| {
+            old.map(|held| held.parameter) == new.map(|held| held.parameter)
+        };
+        state.iter().zip(&next).all(stays).then_some(next)
+    }
+
+    fn case(&mut self, instruction: &Instruction, arguments: &[Option<Held>]) -> Option<Vec<Option<Held>>> {
+        let before = self.clone();
+        let mut owners: Option<Vec<Option<usize>>> = None;
+        for branch in &instruction.regions {
+            let mut own = before.clone();
+            let results: Vec<_> =
+                own.run(branch, arguments)?.iter().map(|held| held.map(|held| held.parameter)).collect();
+            (*owners.get_or_insert_with(|| results.clone()) == results).then_some(())?;
+            self.0.iter_mut().zip(own.0).for_each(|(version, own)| *version = own.max(*version));
+        }
+        Some(owners?.into_iter().map(|owner| owner.map(|parameter| self.current(parameter))).collect())
+    }
+}
