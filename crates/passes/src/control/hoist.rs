@@ -1,0 +1,78 @@
+//! Moves the work that is the same on every trip out of a loop.
+
+use pjrt_cpu_ir::{Builder, Computation, Op, Result, ValueMap, Values};
+
+use super::is_free;
+use crate::rewriter::Rewriter;
+
+/// A value is hoisted if it has no more elements than this, however few it is made from.
+const ALWAYS_SMALL: usize = 4096;
+
+/// Any other may have this many times the elements that it is made from. Past that, it is cheaper to compute than to load.
+const MAX_GROWTH: usize = 2;
+
+/// For each instruction that can leave the body, the number of elements in memory behind it.
+fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
+    let mut footprints: Vec<Option<usize>> = Vec::new();
+    for (position, node) in body.instructions().iter().enumerate() {
+        let own: usize = node.shapes.iter().map(|shape| shape.count()).fold(0, usize::saturating_add);
+        let read = node
+            .operands
+            .iter()
+            .try_fold(0usize, |sum, value| Some(sum.saturating_add(footprints[value.instruction()]?)));
+        footprints.push(match node.op {
+            Op::Parameter(slot) => (body.results()[slot].instruction() == position).then_some(own),
+            Op::Constant(_) => Some(own),
+            _ if is_free(&node.op) => read,
+            Op::Barrier | Op::AfterAll => None,
+            // These may fail or never end, which a loop that makes no trip must not.
+            Op::CustomCall(_) | Op::While | Op::Case if !runs || node.has_side_effect() => None,
+            Op::Dot(_) | Op::Convolution(_) => read.map(|_| own),
+            _ if node.has_side_effect() => None,
+            _ => read.filter(|read| own <= ALWAYS_SMALL.max(read.saturating_mul(MAX_GROWTH))).map(|_| own),
+        });
+    }
+    footprints
+}
+
+impl Rewriter {
+    /// Emits a body's invariant work here, and adds its results to the state. `runs` tells that there is a trip.
+    pub(super) fn hoist(
+        &mut self,
+        condition: Computation,
+        body: Computation,
+        state: &mut Values,
+        runs: bool,
+    ) -> Result<[Computation; 2]> {
+        let movable = find_movable(&body, runs);
+        let nodes = || body.instructions().iter().zip(movable.iter().map(Option::is_some));
+        let stays = |op: &Op| is_free(op) || matches!(op, Op::Parameter(_));
+        if !nodes().any(|(node, movable)| movable && !stays(&node.op)) {
+            return Ok([condition, body]);
+        }
+        let (mut builder, mut inside, mut outside) = (Builder::new(), ValueMap::default(), ValueMap::default());
+        let mut added = Values::new();
+        for (node, movable) in nodes() {
+            let values = match node.op {
+                Op::Parameter(slot) => Values::from_slice(&[state[slot]]),
+                _ if movable => self.emit_copy(node, &outside.all(&node.operands)),
+                _ => Values::new(),
+            };
+            outside.push(&values);
+            if movable && !stays(&node.op) {
+                let parameters: Values = node.shapes.iter().map(|shape| builder.parameter(shape.clone())).collect();
+                inside.push(&parameters);
+                added.extend(parameters);
+                state.extend(values);
+            } else {
+                inside.push(&builder.copy(node, &inside.all(&node.operands)));
+            }
+        }
+        let new_body = builder.finish(&[inside.all(body.results()), added].concat())?;
+
+        let mut builder = Builder::new();
+        let parameters: Values = new_body.parameter_shapes().map(|shape| builder.parameter(shape.clone())).collect();
+        let test = builder.inline(&condition, &parameters);
+        Ok([builder.finish(&test)?, new_body])
+    }
+}

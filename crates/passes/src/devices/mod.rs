@@ -1,0 +1,102 @@
+//! Several devices in one computation.
+//!
+//! The global program runs once for each replica, on arrays that are put together from the shards. Manual regions
+//! and replicas are unrolled over the devices, so that a collective is plain arithmetic on their values.
+
+mod collective;
+mod lockstep;
+mod propagate;
+mod tiling;
+mod unroll;
+
+use pjrt_cpu_ir::{Builder, Computation, Module, Result, Sharding, Value, Values, ensure};
+
+use crate::survey::Survey;
+use tiling::Tiling;
+pub use tiling::shard_shape;
+use unroll::{Lanes, Unroller};
+
+/// A program for several devices, as one computation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Merged {
+    /// Takes the first device's shard of each parameter, then the second's, and so on, and returns the shards of the
+    /// results in the same order. Device `replica * partitions + partition` holds that partition's shard.
+    pub computation: Computation,
+    /// How each parameter of the module is spread over the partitions.
+    pub parameter_shardings: Vec<Sharding>,
+    /// How each result of the module is spread over the partitions.
+    pub result_shardings: Vec<Sharding>,
+}
+
+/// The devices of a program.
+#[derive(Clone, Copy)]
+struct Grid {
+    replicas: usize,
+    partitions: usize,
+}
+
+/// Turns a program for `replicas * partitions` devices into one computation for a single device.
+///
+/// A parameter whose sharding is open is replicated. Such a result follows the parameters and the manual regions that
+/// it is computed from, where that is plain to see, and is replicated otherwise.
+pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Result<Merged> {
+    let (entry, count) = (&module.entry, replicas.saturating_mul(partitions));
+    ensure!((1..=1 << 20).contains(&count), "cannot run on {replicas} replicas of {partitions} partitions");
+    ensure!(
+        module.parameters.len() == entry.parameters().len() && module.results.len() == entry.results().len(),
+        "the module must describe each parameter and each result"
+    );
+    let mut survey = Survey::default();
+    survey.of_program(entry, count)?;
+    let given = |port: &pjrt_cpu_ir::Port| port.sharding.clone().unwrap_or(Sharding::Replicated);
+    let parameter_shardings: Vec<_> = module.parameters.iter().map(given).collect();
+    let tilings = |shardings: &[Sharding], values: &[Value]| -> Result<Vec<Tiling>> {
+        shardings
+            .iter()
+            .zip(values)
+            .map(|(sharding, &value)| Tiling::new(sharding, entry.shape(value), partitions))
+            .collect()
+    };
+    let parameter_tilings = tilings(&parameter_shardings, entry.parameters())?;
+    let propagated = module.results.iter().zip(propagate::result_shardings(entry, &parameter_shardings, partitions));
+    let result_shardings: Vec<_> = propagated.map(|(port, found)| port.sharding.clone().unwrap_or(found)).collect();
+    let result_tilings = tilings(&result_shardings, entry.results())?;
+
+    let mut builder = Builder::new();
+    let declare =
+        |_| parameter_tilings.iter().map(|tiling| builder.parameter(tiling.shard.clone())).collect::<Values>();
+    let shards: Vec<Values> = (0..count).map(declare).collect();
+    let mut arguments = Vec::new();
+    for replica in shards.chunks(partitions) {
+        let whole = |(index, tiling): (usize, &Tiling)| {
+            let parts: Values = tiling.holders(0).iter().map(|&partition| replica[partition][index]).collect();
+            tiling.assemble(&mut builder, &parts)
+        };
+        arguments.extend(std::iter::repeat_n(
+            parameter_tilings.iter().enumerate().map(whole).collect::<Values>(),
+            partitions,
+        ));
+    }
+
+    let lanes = Lanes { devices: (0..count).collect(), manual: false };
+    let results =
+        Unroller { grid: Grid { replicas, partitions }, survey }.unroll(&mut builder, entry, &lanes, &arguments)?;
+    let mut outputs = Vec::new();
+    for (device, values) in results.iter().enumerate() {
+        outputs.extend(
+            values
+                .iter()
+                .zip(&result_tilings)
+                .map(|(&value, tiling)| tiling.cut(&mut builder, value, device % partitions)),
+        );
+    }
+    Ok(Merged { computation: builder.finish(&outputs)?, parameter_shardings, result_shardings })
+}
+
+/// A computation without its collectives, manual regions and device ids, for a device that is alone.
+pub fn on_one_device(computation: &Computation) -> Result<Computation> {
+    let mut module = Module::new("", computation.clone());
+    module.results.iter_mut().for_each(|port| port.sharding = Some(Sharding::Replicated));
+    Ok(merge_devices(&module, 1, 1)?.computation)
+}

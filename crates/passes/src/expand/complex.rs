@@ -1,0 +1,265 @@
+//! Complex functions in real arithmetic.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use pjrt_cpu_ir::{BinaryOp, Direction, ElementType, Instruction, Op, UnaryOp, Value};
+
+use super::formula::Term;
+use super::inverse_trig::{acos, acosh, asin, atanh};
+use super::real::overflows_exp;
+use crate::rewriter::Rewriter;
+
+/// The parts of a complex array.
+#[derive(Clone, Copy)]
+pub struct Complex<'a> {
+    pub re: Term<'a>,
+    pub im: Term<'a>,
+}
+
+pub fn complex<'a>(re: Term<'a>, im: Term<'a>) -> Complex<'a> {
+    Complex { re, im }
+}
+
+impl Rewriter {
+    pub(super) fn expand_complex(&mut self, node: &Instruction) -> Option<Value> {
+        use BinaryOp::{Add, Maximum, Minimum, Multiply, Subtract};
+        let formula: &dyn for<'a> Fn(&[Term<'a>]) -> Term<'a> = match node.op {
+            Op::Unary(UnaryOp::Real | UnaryOp::Imag | UnaryOp::Negate)
+            | Op::Binary(Add | Subtract | Multiply)
+            | Op::Compare { direction: Direction::Eq | Direction::Ne, .. } => return None,
+            Op::Unary(UnaryOp::Abs) => &|z| split(z[0]).abs(),
+            Op::Unary(op) => &move |z| unary(op, split(z[0])).join(),
+            Op::Binary(Maximum) => &|z| z[1].unless(z[0].ge(z[1]), z[0]),
+            Op::Binary(Minimum) => &|z| z[1].unless(z[0].le(z[1]), z[0]),
+            Op::Binary(op) => &move |z| binary(op, split(z[0]), split(z[1])).join(),
+            Op::Compare { direction, .. } => &move |z| {
+                let (a, b) = (split(z[0]), split(z[1]));
+                a.re.compare(direction, b.re).unless(a.re.eq(b.re), a.im.compare(direction, b.im))
+            },
+            Op::Clamp => &|z| z[1].max(z[0]).min(z[2]),
+            _ => return None,
+        };
+        Some(self.formula(&node.operands, formula))
+    }
+}
+
+fn split(z: Term) -> Complex {
+    complex(z.unary(UnaryOp::Real), z.unary(UnaryOp::Imag))
+}
+
+fn unary(op: UnaryOp, z: Complex) -> Complex {
+    let Complex { re: x, im: y } = z;
+    // The inverse functions lose a few bits, which single precision can win back.
+    let (wide, element) = (|| z.convert(ElementType::F64), x.element());
+    match op {
+        UnaryOp::Sign => z.over(z.abs()).unless(z.is_zero(), z),
+        UnaryOp::Sqrt => z.sqrt(),
+        UnaryOp::Rsqrt => z.sqrt().conj().over(z.abs()).unless(z.has_infinity(), complex(x.like(0.0), x.like(0.0))),
+        UnaryOp::Cbrt => polar(z.abs().unary(UnaryOp::Cbrt), y.atan2(x) / 3.0),
+        UnaryOp::Exp => z.exp(),
+        UnaryOp::Exp2 => wide().scale(LN_2).exp().convert(element),
+        UnaryOp::Expm1 => {
+            let half = (y * 0.5).sin();
+            complex((x.expm1() * y.cos() - 2.0 * half * half).unless(overflows_exp(x), z.exp().re), z.exp().im)
+        }
+        UnaryOp::Log => z.log(),
+        UnaryOp::Log2 => z.log().scale(LOG2_E),
+        UnaryOp::Log1p => z.log1p(),
+        UnaryOp::Logistic => {
+            let e = complex(-x, -y).exp();
+            complex(x.like(1.0), x.like(0.0)).divide(complex(e.re + 1.0, e.im))
+        }
+        UnaryOp::Sinh => z.sinh(),
+        UnaryOp::Cosh => z.cosh(),
+        UnaryOp::Tanh => z.tanh(),
+        // For an odd function that is real on the real axis, -i f(iz) is f with the parts swapped.
+        UnaryOp::Sin => z.swap().sinh().swap(),
+        UnaryOp::Cos => z.swap().cosh().conj(),
+        UnaryOp::Tan => z.swap().tanh().swap(),
+        UnaryOp::Asin => asin(wide()).convert(element),
+        UnaryOp::Acos => acos(wide()).convert(element),
+        UnaryOp::Atan => atanh(wide().swap()).swap().convert(element),
+        UnaryOp::Asinh => asin(wide().swap()).swap().convert(element),
+        UnaryOp::Acosh => acosh(wide()).convert(element),
+        UnaryOp::Atanh => atanh(wide()).convert(element),
+        _ => unreachable!("the verifier refuses {} of complex numbers", op.name()),
+    }
+}
+
+fn binary<'a>(op: BinaryOp, z: Complex<'a>, w: Complex<'a>) -> Complex<'a> {
+    let element = z.re.element();
+    match op {
+        BinaryOp::Divide => z.divide(w),
+        BinaryOp::Power => z.convert(ElementType::F64).power(w.convert(ElementType::F64)).convert(element),
+        BinaryOp::Atan2 => {
+            let (z, w) = (z.convert(ElementType::F64), w.convert(ElementType::F64));
+            let radius = split(z.join() * z.join() + w.join() * w.join()).sqrt();
+            complex(w.re - z.im, w.im + z.re).divide(radius).log().swap().conj().convert(element)
+        }
+        _ => unreachable!("the verifier refuses {} of complex numbers", op.name()),
+    }
+}
+
+/// A product that is zero where `a` is, even if `b` is infinite.
+fn gated<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
+    (a * b).unless(a.eq(0.0) & !b.finite(), a)
+}
+
+fn polar<'a>(radius: Term<'a>, angle: Term<'a>) -> Complex<'a> {
+    complex(radius * angle.cos(), gated(angle.sin(), radius))
+}
+
+/// `first + x² + y²`, with the rounding errors added back so that cancellation does no harm.
+fn plus_squares<'a>(first: Term<'a>, x: Term<'a>, y: Term<'a>) -> Term<'a> {
+    let two_sum = |a: Term<'a>, b: Term<'a>| {
+        let (sum, b_part) = (a + b, a + b - a);
+        (sum, (a - (sum - b_part)) + (b - b_part))
+    };
+    let (partial, first_error) = two_sum(first, x * x);
+    let (sum, second_error) = two_sum(partial, y * y);
+    let (product_errors, lost) = two_sum(x.fma(x, -(x * x)), y.fma(y, -(y * y)));
+    ((sum + first_error) + product_errors) + (second_error + lost)
+}
+
+impl<'a> Complex<'a> {
+    fn join(self) -> Term<'a> {
+        self.re.binary(BinaryOp::Complex, self.im)
+    }
+
+    fn convert(self, element: ElementType) -> Self {
+        complex(self.re.convert(element), self.im.convert(element))
+    }
+
+    fn swap(self) -> Self {
+        complex(self.im, self.re)
+    }
+
+    fn conj(self) -> Self {
+        complex(self.re, -self.im)
+    }
+
+    fn scale(self, factor: f64) -> Self {
+        complex(self.re * factor, self.im * factor)
+    }
+
+    fn over(self, divisor: Term<'a>) -> Self {
+        complex(self.re / divisor, self.im / divisor)
+    }
+
+    pub fn unless(self, condition: Term<'a>, other: Self) -> Self {
+        complex(self.re.unless(condition, other.re), self.im.unless(condition, other.im))
+    }
+
+    fn is_zero(self) -> Term<'a> {
+        self.re.eq(0.0) & self.im.eq(0.0)
+    }
+
+    fn is_finite(self) -> Term<'a> {
+        self.re.finite() & self.im.finite()
+    }
+
+    pub fn has_infinity(self) -> Term<'a> {
+        self.re.infinite() | self.im.infinite()
+    }
+
+    /// The larger magnitude of the parts, and the ratio of the smaller to it.
+    pub fn extent(self) -> (Term<'a>, Term<'a>) {
+        let (large, small) = (self.re.abs().max(self.im.abs()), self.re.abs().min(self.im.abs()));
+        (large, (small / large).unless(small.eq(large), 1.0))
+    }
+
+    fn abs(self) -> Term<'a> {
+        let length = if self.re.element() == ElementType::F32 {
+            let Complex { re, im } = self.convert(ElementType::F64);
+            (re * re + im * im).sqrt().convert(ElementType::F32)
+        } else {
+            let (large, ratio) = self.extent();
+            large * (ratio * ratio + 1.0).sqrt()
+        };
+        length.unless(self.has_infinity(), f64::INFINITY)
+    }
+
+    /// Smith's method, with C's rules for zeros and infinities.
+    fn divide(self, w: Self) -> Self {
+        let steep = w.re.abs().lt(w.im.abs());
+        // Multiplying both by -i makes the divisor's real part the larger.
+        let (top, bottom) = (self.unless(steep, self.swap().conj()), w.unless(steep, w.swap().conj()));
+        let ratio = bottom.im / bottom.re;
+        let plain = complex(top.re + top.im * ratio, top.im - top.re * ratio).over(bottom.re + bottom.im * ratio);
+
+        let unit = |x: Term<'a>| x.infinite().convert(x.element()).copysign(x);
+        let direction = |z: Self| z.unless(z.has_infinity(), complex(unit(z.re), unit(z.im)));
+        let (a, b) = (direction(self), direction(w));
+        let size = ratio.like(f64::NAN).unless(self.has_infinity() & w.is_finite(), f64::INFINITY);
+        let size = size.unless(w.has_infinity() & self.is_finite(), 0.0);
+        let limit = complex(size * (a.re * b.re + a.im * b.im), size * (a.im * b.re - a.re * b.im));
+        plain.unless(plain.re.nan() & plain.im.nan(), limit.unless(w.is_zero(), self.over(w.re)))
+    }
+
+    pub fn sqrt(self) -> Self {
+        let Complex { re: x, im: y } = self;
+        // Scaling by an even power of two keeps the sum from overflow and from the subnormals.
+        let (extent, step) = (x.abs().max(y.abs()), x.by_precision(2f64.powi(20), 2f64.powi(100)));
+        let by_size =
+            |factor: f64| x.like(1.0).unless(extent.gt(step), 1.0 / factor).unless(extent.lt(1.0 / step), factor);
+        let scaled = complex(x * by_size(step * step), y * by_size(step * step));
+        let large = ((scaled.re.abs() + scaled.abs()) * 0.5).sqrt() * by_size(1.0 / step);
+        let small = (y.abs() / (large + large)).unless(self.is_zero(), 0.0);
+        let root = complex(large.unless(x.lt(0.0), small), small.unless(x.lt(0.0), large).copysign(y));
+        root.unless(y.infinite(), complex(y.abs(), y))
+    }
+
+    fn exp(self) -> Self {
+        let large = overflows_exp(self.re);
+        let first = self.re.unless(large, self.re * 0.5).exp();
+        let (part, rest) = (polar(first, self.im), first.unless(!large, 1.0));
+        let zero = complex(first.like(0.0), first.like(0.0));
+        complex(part.re * rest, gated(part.im, rest)).unless(self.re.eq(f64::NEG_INFINITY) & !self.im.finite(), zero)
+    }
+
+    /// `log |z|`, away from the unit circle.
+    pub fn log_abs(self) -> Term<'a> {
+        let (large, ratio) = self.extent();
+        (large.log() + 0.5 * (ratio * ratio).log1p()).unless(self.has_infinity(), f64::INFINITY)
+    }
+
+    /// `log z`, given `|z|² - 1` to full precision near the unit circle.
+    fn log_with(self, excess: Term<'a>) -> Self {
+        let near = excess.gt(-0.6) & excess.lt(2.0);
+        complex(self.log_abs().unless(near, 0.5 * excess.log1p()), self.im.atan2(self.re))
+    }
+
+    fn log(self) -> Self {
+        let (x, y) = (self.re.abs(), self.im.abs());
+        self.log_with(plus_squares(x.like(-1.0), x.max(y), x.min(y)))
+    }
+
+    fn log1p(self) -> Self {
+        complex(self.re + 1.0, self.im).log_with(plus_squares(self.re + self.re, self.im, self.re))
+    }
+
+    fn power(self, w: Self) -> Self {
+        let (length, angle) = (self.abs(), self.im.atan2(self.re));
+        let general = polar(length.pow(w.re) * (-(w.im * angle)).exp(), gated(angle, w.re) + gated(w.im, length.log()));
+        let real = |value: f64| complex(angle.like(value), angle.like(0.0));
+        let trivial = w.is_zero() | (self.re.eq(1.0) & self.im.eq(0.0));
+        general.unless(self.is_zero() & w.re.gt(0.0), real(0.0)).unless(trivial, real(1.0))
+    }
+
+    fn sinh(self) -> Self {
+        complex(gated(self.re.sinh(), self.im.cos()), gated(self.im.sin(), self.re.cosh()))
+    }
+
+    fn cosh(self) -> Self {
+        let (a, b) = (self.re.sinh(), self.im.sin());
+        complex(self.re.cosh() * self.im.cos(), gated(a, b).unless(b.eq(0.0), gated(b, a)))
+    }
+
+    fn tanh(self) -> Self {
+        let Complex { re: x, im: y } = self;
+        let (sinh, cos) = (x.sinh(), y.cos());
+        let near = complex(sinh * (sinh * sinh + 1.0).sqrt(), y.sin() * cos).over(sinh * sinh + cos * cos);
+        let far = complex(x.like(1.0).copysign(x), gated((-2.0 * x.abs()).exp(), 4.0 * y.sin() * cos));
+        near.unless(x.abs().gt(20.0), far)
+    }
+}

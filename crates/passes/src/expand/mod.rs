@@ -1,0 +1,138 @@
+//! The rewrites that must happen: each replaces something that code generation does not serve.
+
+mod complex;
+mod empty;
+mod formula;
+mod integer;
+mod inverse_trig;
+mod random;
+mod real;
+mod series;
+
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{
+    BinaryOp, Builder, Dims, Direction, ElementType, Error, Instruction, Op, Result, Shape, Shapes, UnaryOp, Value,
+    Values,
+};
+
+use crate::axes::{argsort, long_axes, pick, positions_in, squeezed};
+use crate::emit::is_mappable;
+use crate::rewriter::{Rewriter, one};
+pub use random::NEXT_SEED;
+
+/// Whether the kernels of dots and convolutions read `from` and give `to`.
+pub fn is_widened_by_kernels(from: ElementType, to: ElementType) -> bool {
+    use ElementType::{BF16, F16, F32, S8, S32, U8};
+    matches!((from, to), (BF16 | F16, F32) | (S8 | U8, S32))
+}
+
+impl Rewriter {
+    pub fn expand(&mut self, node: &Instruction) -> Option<Values> {
+        if let Op::RngBitGenerator(algorithm) = node.op {
+            return Some(self.expand_random_bits(algorithm, node.operands[0], &node.shapes[1]));
+        }
+        if let Some(values) = self.expand_empty(node) {
+            return Some(values);
+        }
+        let value = match &node.op {
+            Op::Iota(axis) => self.expand_iota(*axis, node.shape()),
+            Op::Broadcast(axes) => self.expand_broadcast(axes, node.operands[0], &node.shape().dims),
+            Op::Dot(_) | Op::Convolution(_) => self.unify_factors(node),
+            Op::Map if is_mappable(&node.regions[0]) => Some(self.map(&node.regions[0], &node.operands)[0]),
+            Op::Map => self.map_in_a_loop(node).map_err(|error| self.fail(node, error)).ok(),
+            Op::Rng(distribution) => self.expand_random(*distribution, node),
+            op if op.is_elementwise() => self.expand_elementwise(node),
+            _ => None,
+        };
+        value.map(one)
+    }
+
+    fn expand_elementwise(&mut self, node: &Instruction) -> Option<Value> {
+        let (first, element) = (node.operands[0], self.element(node.operands[0]));
+        match node.op {
+            _ if element.is_complex() => self.expand_complex(node),
+            Op::Unary(UnaryOp::Real) => Some(first),
+            Op::Unary(UnaryOp::Imag) => Some(self.splat(node.shape(), 0)),
+            Op::Binary(BinaryOp::MulHi) => Some(self.formula(&node.operands, &|x| integer::mul_hi(x[0], x[1]))),
+            Op::Binary(BinaryOp::NextAfter) => {
+                let Some(bits) = ElementType::integer(element.bits(), false) else {
+                    self.fail(node, Error::unimplemented(format!("is not implemented for {element}")));
+                    return None;
+                };
+                Some(self.formula(&node.operands, &|x| integer::next_after(x[0], x[1], bits)))
+            }
+            _ => self.expand_real(node),
+        }
+    }
+
+    fn expand_iota(&mut self, axis: usize, shape: &Shape) -> Option<Value> {
+        let size = shape.dims[axis];
+        if size == 1 {
+            return Some(self.splat(shape, 0));
+        }
+        if shape.rank() == 1 && !shape.element.is_complex() {
+            return None;
+        }
+        let line = self.iota(shape.element.real(), size);
+        let line = self.convert(line, shape.element);
+        Some(self.broadcast(line, &shape.dims, &[axis]))
+    }
+
+    fn expand_broadcast(&mut self, axes: &[usize], operand: Value, dims: &[usize]) -> Option<Value> {
+        let from = self.dims(operand);
+        if axes.is_sorted() && !dims.contains(&1) && !from.contains(&1) {
+            return (axes.len() == dims.len()).then_some(operand);
+        }
+        let targets = positions_in(&pick::<_, Dims>(axes, &long_axes(&from)), &long_axes(dims));
+        let order = argsort(&targets);
+        let operand = self.squeeze(operand);
+        let operand = self.transpose(operand, &order);
+        let repeated = self.broadcast(operand, &squeezed(dims), &pick::<_, Dims>(&targets, &order));
+        Some(self.reshape(repeated, dims))
+    }
+
+    fn unify_factors(&mut self, node: &Instruction) -> Option<Value> {
+        let (lhs, rhs, element) = (node.operands[0], node.operands[1], node.shape().element);
+        let from = self.element(lhs);
+        if from == self.element(rhs) && (from == element || is_widened_by_kernels(from, element)) {
+            return None;
+        }
+        let operands = [self.convert(lhs, element), self.convert(rhs, element)];
+        Some(self.emit_copy(node, &operands)[0])
+    }
+
+    /// A loop over the elements, for a body that has control flow or arrays of its own.
+    fn map_in_a_loop(&mut self, node: &Instruction) -> Result<Value> {
+        let count = node.shape().count();
+        let mut state = Values::new();
+        state.push(self.splat(&Shape::scalar(ElementType::S64), 0));
+        state.push(self.splat(&Shape::new(node.shape().element, &[count]), 0));
+        state.extend(node.operands.iter().map(|&operand| self.reshape(operand, &[count])));
+        let shapes: Shapes = state.iter().map(|&value| self.shape(value).clone()).collect();
+        let start = || {
+            let mut builder = Builder::new();
+            let parameters: Values = shapes.iter().map(|shape| builder.parameter(shape.clone())).collect();
+            (builder, parameters)
+        };
+
+        let (mut condition, parameters) = start();
+        let end = condition.splat_like(parameters[0], count as i64);
+        let unfinished = condition.compare(Direction::Lt, parameters[0], end);
+
+        let (mut body, mut next) = start();
+        let index = next[0];
+        let element = |&array: &Value| {
+            let part = body.dynamic_slice(array, &[index], &[1]);
+            body.reshape(part, &[])
+        };
+        let arguments: Values = next[2..].iter().map(element).collect();
+        let result = body.inline(&node.regions[0], &arguments)[0];
+        let (update, step) = (body.reshape(result, &[1]), body.splat_like(index, 1));
+        (next[0], next[1]) = (body.add(index, step), body.dynamic_update_slice(next[1], update, &[index]));
+
+        let regions = vec![Arc::new(condition.finish(&[unfinished])?), Arc::new(body.finish(&next)?)];
+        let flat = self.emit_many(Op::While, &state, regions, shapes)[1];
+        Ok(self.reshape(flat, &node.shape().dims))
+    }
+}

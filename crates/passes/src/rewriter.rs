@@ -1,0 +1,254 @@
+//! The forward rewrite. Each instruction of the source is emitted in turn, and emitting expands, simplifies, folds
+//! and merges it at once. A rule emits its replacement the same way, so its output is simplified too.
+
+use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{
+    Computation, ElementType, Error, Instruction, Location, Op, Region, Result, Shape, Shapes, Value, ValueMap, Values,
+};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::prune::prune;
+use crate::range::Range;
+
+/// How deeply rules may call one another. It bounds the stack, and the work for one instruction.
+const MAX_RULE_DEPTH: usize = 32;
+
+/// What the rewriters of one program and its regions share.
+#[derive(Default)]
+pub struct Session {
+    pub fold_constants: bool,
+    /// Whether another round may find more to do.
+    pub revisit: Cell<bool>,
+    /// The rewritten form of each region that does not depend on its operands.
+    regions: RefCell<FxHashMap<Region, Region>>,
+}
+
+impl Session {
+    pub fn new(fold_constants: bool) -> Rc<Self> {
+        Rc::new(Self { fold_constants, ..Self::default() })
+    }
+}
+
+/// An emitted instruction, and what is known about it.
+struct Node {
+    instruction: Rc<Instruction>,
+    range: Range,
+    /// How often the source uses what became this instruction. Rules take it as a hint only.
+    uses: usize,
+}
+
+/// A computation under construction.
+#[derive(Default)]
+pub struct Rewriter {
+    pub session: Rc<Session>,
+    nodes: Vec<Node>,
+    by_hash: FxHashMap<u64, usize>,
+    parameter_count: usize,
+    location: Location,
+    depth: usize,
+    error: Option<Error>,
+}
+
+/// One round over a computation.
+pub fn rewrite(session: &Rc<Session>, computation: &Computation) -> Result<Computation> {
+    let mut rewriter = Rewriter::new(session);
+    let parameters: Values = computation.parameter_shapes().map(|shape| rewriter.parameter(shape, None)).collect();
+    let results = rewriter.inline(computation, &parameters)?;
+    rewriter.finish(&results)
+}
+
+fn count_uses(computation: &Computation) -> Vec<usize> {
+    let mut uses = vec![0; computation.instructions().len()];
+    let live = computation.instructions().iter().zip(computation.live_instructions()).filter(|(_, live)| *live);
+    for value in live.flat_map(|(instruction, _)| &instruction.operands).chain(computation.results()) {
+        uses[value.instruction()] += 1;
+    }
+    uses
+}
+
+pub fn one(value: Value) -> Values {
+    Values::from_slice(&[value])
+}
+
+impl Rewriter {
+    pub fn new(session: &Rc<Session>) -> Self {
+        Self { session: session.clone(), ..Self::default() }
+    }
+
+    /// The computation that returns these values, without its dead code.
+    pub fn finish(self, results: &[Value]) -> Result<Computation> {
+        let instructions: Vec<_> = self.nodes.iter().map(|node| &*node.instruction).collect();
+        self.error.map_or_else(|| prune(&instructions, &vec![true; self.parameter_count], results), Err)
+    }
+
+    /// Adds the next parameter, whose elements may be known to lie in a range.
+    pub fn parameter(&mut self, shape: &Shape, range: Option<Range>) -> Value {
+        let instruction = self.instruction(Op::Parameter(self.parameter_count), &[], shape.clone());
+        self.parameter_count += 1;
+        let value = self.append(instruction)[0];
+        if let Some(range) = range {
+            self.nodes[value.instruction()].range = range;
+        }
+        self.constant_if_empty(value)
+    }
+
+    /// Emits a computation's live instructions on these arguments, and returns its results.
+    pub fn inline(&mut self, computation: &Computation, arguments: &[Value]) -> Result<Values> {
+        let mut map = ValueMap::default();
+        for (source, uses) in computation.instructions().iter().zip(count_uses(computation)) {
+            if uses == 0 && !source.has_side_effect() {
+                map.push(&[]);
+                continue;
+            }
+            let operands = map.all(&source.operands);
+            self.location = source.location.clone();
+            let values = match source.op {
+                Op::Parameter(index) => one(arguments[index]),
+                Op::Call | Op::Fusion(_) => self.inline(&source.regions[0], &operands)?,
+                Op::While => self.rewrite_while(&source.regions[0], &source.regions[1], &operands)?,
+                Op::Case => self.rewrite_case(source, &operands)?,
+                _ => self.emit_with_regions(source, &operands)?,
+            };
+            // A value that only passes through has had one of these uses counted.
+            let passes =
+                matches!(source.op, Op::Parameter(_) | Op::Call) || values.iter().any(|v| operands.contains(v));
+            if let [value] = values[..] {
+                self.add_uses(value, uses.saturating_sub(passes.into()));
+            }
+            map.push(&values);
+        }
+        Ok(map.all(computation.results()))
+    }
+
+    fn emit_with_regions(&mut self, source: &Instruction, operands: &[Value]) -> Result<Values> {
+        let regions = source.regions.iter().map(|region| self.rewrite_region(region)).collect::<Result<Vec<_>>>()?;
+        Ok(self.emit_many(source.op.clone(), operands, regions, source.shapes.clone()))
+    }
+
+    fn rewrite_region(&self, region: &Region) -> Result<Region> {
+        if let Some(done) = self.session.regions.borrow().get(region) {
+            return Ok(done.clone());
+        }
+        let done = Arc::new(rewrite(&self.session, region)?);
+        self.session.regions.borrow_mut().insert(region.clone(), done.clone());
+        Ok(done)
+    }
+
+    fn add_uses(&mut self, mut value: Value, uses: usize) {
+        self.nodes[value.instruction()].uses += uses;
+        // Rules look through views, so what a shared view shows is shared too.
+        while self.nodes[value.instruction()].uses > 1 {
+            let instruction = &self.nodes[value.instruction()].instruction;
+            let (Op::Reshape | Op::Transpose(_) | Op::Broadcast(_)) = instruction.op else { break };
+            value = instruction.operands[0];
+            if std::mem::replace(&mut self.nodes[value.instruction()].uses, 2) > 1 {
+                break;
+            }
+        }
+    }
+
+    /// Whether a rule may redo a value's work in another form, because nothing else seems to need it.
+    pub fn has_one_use(&self, value: Value) -> bool {
+        let alone = self.nodes[value.instruction()].uses <= 1;
+        if !alone {
+            self.session.revisit.set(true);
+        }
+        alone
+    }
+
+    /// Keeps the first error, for [`Rewriter::finish`] to return.
+    pub fn fail(&mut self, node: &Instruction, error: Error) {
+        self.error.get_or_insert(error.context(node.describe()));
+    }
+
+    pub fn definition(&self, value: Value) -> Rc<Instruction> {
+        self.nodes[value.instruction()].instruction.clone()
+    }
+
+    pub fn op(&self, value: Value) -> &Op {
+        &self.nodes[value.instruction()].instruction.op
+    }
+
+    pub fn shape(&self, value: Value) -> &Shape {
+        &self.nodes[value.instruction()].instruction.shapes[value.result()]
+    }
+
+    pub fn element(&self, value: Value) -> ElementType {
+        self.shape(value).element
+    }
+
+    /// Bounds on the elements of an array of integers or predicates.
+    pub fn range(&self, value: Value) -> Range {
+        let node = &self.nodes[value.instruction()];
+        if node.instruction.shapes.len() == 1 { node.range } else { Range::of_type(self.element(value)) }
+    }
+
+    fn instruction(&self, op: Op, operands: &[Value], shape: Shape) -> Instruction {
+        let (operands, shapes) = (Values::from_slice(operands), Shapes::from_buf([shape]));
+        Instruction { op, operands, regions: Vec::new(), shapes, location: self.location.clone() }
+    }
+
+    /// Emits an operation with one result and no region.
+    pub fn emit(&mut self, op: Op, operands: &[Value], shape: Shape) -> Value {
+        self.emit_instruction(self.instruction(op, operands, shape))[0]
+    }
+
+    /// Emits any operation, whose regions are rewritten already.
+    pub fn emit_many(&mut self, op: Op, operands: &[Value], regions: Vec<Region>, shapes: Shapes) -> Values {
+        let (operands, location) = (Values::from_slice(operands), self.location.clone());
+        self.emit_instruction(Instruction { op, operands, regions, shapes, location })
+    }
+
+    /// Emits a rewritten instruction again, on other operands of the same shapes.
+    pub fn emit_copy(&mut self, node: &Instruction, operands: &[Value]) -> Values {
+        self.emit_instruction(Instruction { operands: Values::from_slice(operands), ..node.clone() })
+    }
+
+    fn emit_instruction(&mut self, mut node: Instruction) -> Values {
+        self.order_operands(&mut node);
+        let hash = FxBuildHasher.hash_one(&node);
+        let position = match self.by_hash.get(&hash) {
+            Some(&position) if *self.nodes[position].instruction == node => position,
+            _ => {
+                if let Some(values) = self.apply_rules(&node) {
+                    return values;
+                }
+                if !node.has_side_effect() {
+                    self.by_hash.insert(hash, self.nodes.len());
+                }
+                self.append(node);
+                self.nodes.len() - 1
+            }
+        };
+        let count = self.nodes[position].instruction.shapes.len();
+        (0..count).map(|result| self.constant_if_empty(Value::new(position, result))).collect()
+    }
+
+    fn apply_rules(&mut self, node: &Instruction) -> Option<Values> {
+        let expanded = self.expand(node);
+        if expanded.is_some() || self.depth >= MAX_RULE_DEPTH {
+            return expanded;
+        }
+        self.depth += 1;
+        let values = self.simplify(node).or_else(|| self.fold(node));
+        self.depth -= 1;
+        values
+    }
+
+    fn append(&mut self, instruction: Instruction) -> Values {
+        let values = (0..instruction.shapes.len()).map(|result| Value::new(self.nodes.len(), result)).collect();
+        self.nodes.push(Node { range: self.range_of(&instruction), instruction: Rc::new(instruction), uses: 0 });
+        values
+    }
+
+    fn constant_if_empty(&mut self, value: Value) -> Value {
+        if self.shape(value).count() > 0 || matches!(self.op(value), Op::Constant(_)) {
+            return value;
+        }
+        self.splat(&self.shape(value).clone(), 0)
+    }
+}
