@@ -16,8 +16,8 @@ use crate::copy::transpose_matrix;
 use crate::{PlanError, byte_size};
 
 const TASK_LEN: usize = 8 << 10;
-/// The width of a group of columns: two cache lines.
-const COLUMN_BYTES: usize = 128;
+/// The width of a group of columns: four cache lines.
+const COLUMN_BYTES: usize = 256;
 
 /// Which transform an [`Fft`] computes. The inverse ones divide by the number of points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,7 +185,7 @@ impl<T: FftNum + Pod> Transforms<T> {
         let data = SharedSlice::new(data);
         for fft in &self.columns {
             let len = fft.len();
-            let group_width = (COLUMN_BYTES / size * (TASK_LEN / 16).div_ceil(len)).min(width);
+            let group_width = (COLUMN_BYTES / size * (TASK_LEN / 32).div_ceil(len)).min(width);
             let groups = width.div_ceil(group_width);
             let cx = if total < TASK_LEN { cx.serial() } else { cx };
             cx.threads.try_run(total / (len * width) * groups, &|task, _| {

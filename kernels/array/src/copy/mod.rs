@@ -14,7 +14,10 @@ use tile::{Axis, Tile};
 /// The size of a tile, whose source and destination share the first-level cache.
 const TILE_BYTES: usize = 16 << 10;
 /// The least that a tile writes in one run, where the array allows.
-const RUN_BYTES: usize = 256;
+const RUN_BYTES: usize = 64;
+/// A transpose this large does not stay in cache. It goes through a buffer, in tiles that read and write runs of these lengths.
+const STREAMED_BYTES: usize = 12 << 20;
+const STREAMED_RUNS: [usize; 2] = [2048, 512];
 const TASK_BYTES: usize = 64 << 10;
 /// Axes of length one are dropped, so no more fit in memory. Three more count the tiles.
 const MAX_LOOPS: usize = usize::BITS as usize + 3;
@@ -27,6 +30,7 @@ pub struct StridedCopy {
     /// The axes that tiles cut up: layers, rows and columns.
     tiled: [Axis; 3],
     tile_lens: [usize; 3],
+    is_streamed: bool,
     /// The loops around a tile, of which the last three step along `tiled`.
     loops: Vec<Axis>,
     tiles: usize,
@@ -72,10 +76,18 @@ impl StridedCopy {
         let densest = (0..loops.len()).rev().min_by_key(|&axis| loops[axis].source.unsigned_abs());
         let rows = densest.map_or(Axis::SINGLE, |axis| loops.remove(axis));
         let tiled = [loops.pop().unwrap_or(Axis::SINGLE), rows, columns];
-        let tile_lens = tile_lens(tiled, unit.max(1));
+        let is_streamed = dest_len >= STREAMED_BYTES
+            && matches!(unit, 4 | 8 | 16)
+            && rows.source == unit as isize
+            && rows.len.min(columns.len) * unit >= STREAMED_RUNS[1];
+        let tile_lens = if is_streamed {
+            [1, STREAMED_RUNS[0] / unit, STREAMED_RUNS[1] / unit]
+        } else {
+            tile_lens(tiled, unit.max(1))
+        };
         loops.extend(tiled.iter().zip(tile_lens).map(|(axis, len)| axis.in_steps_of(len)));
         let tiles = loops.iter().map(|axis| axis.len).product();
-        StridedCopy { unit, tiled, tile_lens, loops, tiles, origin, source_len, dest_len }
+        StridedCopy { unit, tiled, tile_lens, is_streamed, loops, tiles, origin, source_len, dest_len }
     }
 
     /// How far the first element lies from the lowest address, which is not zero if a stride is negative.
@@ -124,7 +136,7 @@ impl StridedCopy {
                 tile.axes[axis].len = self.tile_lens[axis].min(self.tiled[axis].len - index * self.tile_lens[axis]);
             }
             // SAFETY: the tile lies within both arrays.
-            unsafe { tile.copy(isa) };
+            unsafe { if self.is_streamed { tile.stream(isa) } else { tile.copy(isa) } };
             for (index, &axis) in position.iter_mut().zip(&self.loops).rev() {
                 if *index + 1 < axis.len {
                     *index += 1;

@@ -1,8 +1,8 @@
-//! Copies one tile, which fits in the first-level cache.
+//! Copies one tile, which fits in cache.
 
 use std::ptr::copy_nonoverlapping;
 
-use pjrt_cpu_kernels_base::Isa;
+use pjrt_cpu_kernels_base::{Isa, Scratch};
 
 /// A loop, with its steps in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,42 @@ impl Tile {
         }
     }
 
+    /// Transposes a tile of one layer into a buffer, a few source rows at a time, and writes that out past the cache.
+    ///
+    /// # Safety
+    /// As for [`Tile::copy`].
+    pub unsafe fn stream(self, isa: Isa) {
+        const BAND: usize = 8;
+        let [layers, rows, columns] = self.axes;
+        let (run, stride) = (columns.len * self.unit, (columns.len * self.unit).next_multiple_of(128) + 64);
+        let Ok(mut buffer) = Scratch::<u8>::new(rows.len * stride) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy(isa) };
+        };
+        let mut band = Tile { dest: buffer.as_mut_ptr(), ..self };
+        for first in (0..columns.len).step_by(BAND) {
+            band.axes = [
+                layers,
+                Axis { dest: stride as isize, ..rows },
+                Axis { len: BAND.min(columns.len - first), ..columns },
+            ];
+            // SAFETY: the band is part of the tile, and the buffer has room for the tile.
+            unsafe { band.copy(isa) };
+            band.advance(columns, BAND as isize);
+        }
+        for (row, line) in buffer.chunks_exact(stride).enumerate() {
+            // SAFETY: this is one row of the tile.
+            write_uncached(&line[..run], unsafe {
+                std::slice::from_raw_parts_mut(self.dest.offset(row as isize * rows.dest), run)
+            });
+        }
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has the instruction.
+        unsafe {
+            std::arch::x86_64::_mm_sfence()
+        };
+    }
+
     /// # Safety
     /// As for [`Tile::copy`], and the unit is of `N` to `2 * N` bytes.
     unsafe fn copy_both_ends<const N: usize>(self) {
@@ -99,4 +135,23 @@ impl Tile {
             self.advance(outer, 1);
         }
     }
+}
+
+/// Copies whole cache lines without reading them first. A store fence must follow.
+#[cfg(target_arch = "x86_64")]
+fn write_uncached(source: &[u8], dest: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_stream_si128};
+    let head = dest.as_ptr().align_offset(64).min(dest.len());
+    let end = head + (dest.len() - head) / 64 * 64;
+    dest[..head].copy_from_slice(&source[..head]);
+    for (dest, &source) in dest[head..end].as_chunks_mut::<16>().0.iter_mut().zip(source[head..].as_chunks::<16>().0) {
+        // SAFETY: the destination is 16 aligned bytes.
+        unsafe { _mm_stream_si128(dest.as_mut_ptr().cast(), bytemuck::cast::<_, __m128i>(source)) };
+    }
+    dest[end..].copy_from_slice(&source[end..]);
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn write_uncached(source: &[u8], dest: &mut [u8]) {
+    dest.copy_from_slice(source);
 }

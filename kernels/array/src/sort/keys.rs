@@ -93,7 +93,7 @@ impl KeySort {
         }
         let mut spare = Scratch::new(self.sort.len)?;
         for row in keys.chunks_exact_mut(self.sort.len) {
-            radix::sort(cx, row, &mut spare, &|_, _, _| ());
+            radix::sort_keys(cx, row, &mut spare);
         }
         with_bits!(codec.size, T => decode_values::<T>(cx, codec, &keys, cast_slice_mut(result)));
         Ok(true)

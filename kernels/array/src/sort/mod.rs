@@ -5,6 +5,10 @@
 
 mod keys;
 mod merge;
+#[cfg(target_arch = "x86_64")]
+mod network;
+#[cfg(target_arch = "x86_64")]
+mod quick;
 mod radix;
 
 use std::ops::Range;

@@ -2,6 +2,7 @@
 //!
 //! Long slices are partitioned by their top digit, which gives pieces that fit in cache and can go to
 //! different threads. Those are sorted from the bottom digit up, and short ones by counting ranks.
+//! With AVX2, whatever fits in 32 bits goes to a vector quicksort instead.
 
 use std::mem::{swap, take};
 
@@ -42,6 +43,15 @@ pub(super) fn sort<T: Item>(cx: Context<'_>, items: &mut [T], spare: &mut [T], f
     sort_piece(cx, items, spare, false, finish);
 }
 
+/// Sorts bare keys, using `spare` of the same length.
+pub(super) fn sort_keys(cx: Context<'_>, keys: &mut [u32], spare: &mut [u32]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = crate::avx2(cx.isa).filter(|_| keys.len() > 4) {
+        return super::quick::sort(simd, cx.threads, keys, spare);
+    }
+    sort(cx, keys, spare, &|_, _, _| ());
+}
+
 /// Sorts `from`, leaving the result there or else in `to`.
 fn sort_piece<'a, T: Item>(
     cx: Context<'_>,
@@ -50,7 +60,9 @@ fn sort_piece<'a, T: Item>(
     ends_in_to: bool,
     finish: Finish<'_, T>,
 ) {
-    let passes = if from.len() <= RANK_LEN {
+    let passes = if try_sort_packed(cx.isa, from, to) {
+        1
+    } else if from.len() <= RANK_LEN {
         sort_by_rank(cx.isa, from, to);
         1
     } else {
@@ -91,6 +103,66 @@ impl KeyRange {
             },
         );
         KeyRange { least, bits: u32::BITS - (most - least).leading_zeros() }
+    }
+}
+
+/// Sorts items with indices into `to`, as 32-bit words that hold the top of a key and a position.
+#[cfg(target_arch = "x86_64")]
+fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
+    let len = from.len();
+    let Some(simd) = crate::avx2(isa).filter(|_| size_of::<T>() == 8 && (17..=4096).contains(&len)) else {
+        return false;
+    };
+    let (keys, position_bits) = (KeyRange::of(isa, from), len.next_power_of_two().ilog2());
+    if keys.bits <= 8 && len > RANK_LEN {
+        return false;
+    }
+    let dropped = (keys.bits + position_bits).saturating_sub(u32::BITS);
+    let top = move |key: u32| (key - keys.least) >> dropped;
+    let (from, words) = (bytemuck::cast_slice::<T, u64>(from), bytemuck::cast_slice_mut::<T, u32>(to));
+    let (spare, packed) = words.split_at_mut(len);
+    vectorized(
+        isa,
+        #[inline(always)]
+        || {
+            let (top, position_bits) = ({ top }, { position_bits });
+            for (position, (word, item)) in packed.iter_mut().zip(from).enumerate() {
+                *word = top(item.key()) << position_bits | position as u32;
+            }
+        },
+    );
+    super::quick::sort(simd, pjrt_cpu_kernels_base::Threads::single(), packed, spare);
+    // An item overwrites only words that have been read.
+    for index in 0..len {
+        let item = from[(words[len + index] & ((1 << position_bits) - 1)) as usize];
+        words[2 * index..][..2].copy_from_slice(&bytemuck::cast::<u64, [u32; 2]>(item));
+    }
+    if dropped > 0 {
+        sort_runs(bytemuck::cast_slice_mut(to), |item| top(item.key()));
+    }
+    true
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn try_sort_packed<T: Item>(_: Isa, _: &[T], _: &mut [T]) -> bool {
+    false
+}
+
+/// Finishes items that are in the order of `top`. Their indices ascend among equal keys, so whole items can be compared.
+#[cfg(target_arch = "x86_64")]
+fn sort_runs(items: &mut [u64], top: impl Fn(u64) -> u32) {
+    // One branch-free bubble pass mends the runs of two, which are nearly all.
+    let mut held = items[0];
+    for index in 1..items.len() {
+        (items[index - 1], held) = (held.min(items[index]), held.max(items[index]));
+    }
+    items[items.len() - 1] = held;
+    let mut done = 0;
+    while let Some(offset) = items[done..].windows(2).position(|pair| pair[0] > pair[1]) {
+        let (at, run) = (done + offset, top(items[done + offset]));
+        let start = items[..at].iter().rposition(|&item| top(item) != run).map_or(0, |before| before + 1);
+        done = items[at..].iter().position(|&item| top(item) != run).map_or(items.len(), |len| at + len);
+        items[start..done].sort_unstable();
     }
 }
 

@@ -41,6 +41,12 @@ fn matrices_around_tile_edges() {
 }
 
 #[test]
+fn matrices_too_large_for_the_cache() {
+    check_transpose(&[1795, 1801], &[1, 0], 4);
+    check_transpose(&[3, 520, 512], &[0, 2, 1], 16);
+}
+
+#[test]
 fn random_permutations() {
     let mut rng = Rng::with_seed(2);
     for _ in 0..400 {

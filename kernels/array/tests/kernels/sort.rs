@@ -10,12 +10,16 @@ use crate::contexts;
 const CANONICAL_F32: Number = Number::Canonical { size: 4, infinity: f32::INFINITY.to_bits() as u64 };
 const CANONICAL_F64: Number = Number::Canonical { size: 8, infinity: f64::INFINITY.to_bits() };
 /// Shapes whose middle axis is sorted.
-const SHAPES: [[usize; 3]; 13] = [
+const SHAPES: [[usize; 3]; 17] = [
     [3, 0, 1],
     [5, 1, 1],
     [1500, 2, 1],
     [300, 7, 1],
     [3, 9, 5],
+    [3, 64, 1],
+    [3, 65, 1],
+    [3, 129, 1],
+    [1, 4096, 1],
     [3, 96, 1],
     [3, 97, 1],
     [1, 300, 9],
@@ -106,6 +110,7 @@ fn floats() {
     check(Number::TotalOrder(4), |rng| special(rng) as f32, f32::total_cmp);
     check(Number::TotalOrder(8), special, f64::total_cmp);
     check(CANONICAL_F32, |rng| rng.f32() - 0.5, f32::total_cmp);
+    check(CANONICAL_F32, |rng| if rng.u8(..) == 0 { -1.0 } else { 1.0 + rng.f32() * 1e-3 }, f32::total_cmp);
     check(CANONICAL_F32, |rng| special(rng) as f32, |&a, &b| canonical(a.into(), b.into()));
     check(CANONICAL_F64, special, |&a, &b| canonical(a, b));
 }
