@@ -198,6 +198,19 @@ pub struct Walk<'a> {
     left_in_run: usize,
 }
 
+impl Walk<'_> {
+    /// Passes over `count` steps, all in range, unless the inner loop ends before they do.
+    #[inline]
+    pub fn skip_within_run(&mut self, count: usize) -> bool {
+        let fits = count <= self.left_in_run;
+        if fits {
+            self.range.start += count;
+            (self.next, self.left_in_run) = (self.next + self.axes.inner.stride * count, self.left_in_run - count);
+        }
+        fits
+    }
+}
+
 impl Iterator for Walk<'_> {
     type Item = Offsets;
 

@@ -77,11 +77,9 @@ impl From<Choice> for Product {
             let out_origin = problem.origin.out;
             Staging { depth_parts, copy: Axes::new(&problem.stage_results(sum.size())), out_origin }
         });
-        let [batch_axes, row_axes, column_axes] =
-            [&problem.batch, &problem.rows, &problem.columns].map(|a| Axes::new(a));
         Product {
             method: build(&problem, tools),
-            grid: Grid { batch: batch_axes, rows: row_axes, columns: column_axes },
+            grid: Grid::new(&problem),
             whole: Block { batch: 0..batch, rows: 0..rows, columns: 0..columns, depth: 0..depth },
             origin: problem.origin,
             swapped,

@@ -3,9 +3,10 @@
 use pjrt_cpu_kernels_base::OutOfMemory;
 
 use super::depth::{Depth, Table};
-use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, next_rows, row_vectors};
+use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
 use crate::axes::{Offsets, Pointers, blocks, count};
 use crate::micro::lanewise::Lanewise;
+use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
 
 /// Few enough steps that the tiles of a block find each other's operands in cache.
@@ -48,12 +49,14 @@ impl Method for LanewiseProducts {
         for depth in blocks(block.depth.clone(), DEPTH_BLOCK) {
             let accumulate = depth.start > block.depth.start;
             let steps = self.depth.steps(depth, &mut spare);
+            let mut ahead = grid.rows.inner.stride * TILE_ROWS;
+            ahead.lhs += steps.lhs.last().unwrap_or(&0);
+            let (lhs_depth, rhs_depth, lanes) = (steps.lhs, steps.rhs, block.columns.len());
             for matrix in grid.batch.walk(block.batch.clone()) {
-                let at = at + matrix + steps.origin;
-                let mut walk = grid.rows.walk(block.rows.clone());
-                while let Some(rows) = next_rows(&mut walk, at) {
-                    let (lhs_depth, rhs_depth, lanes) = (steps.lhs, steps.rhs, block.columns.len());
-                    let args = Lanewise { rows, lhs_depth, rhs: at.rhs, rhs_depth, lanes, accumulate };
+                let mut tiles = grid.row_tiles(block.rows.clone());
+                while let Some((tile, rows)) = tiles.next() {
+                    let at = at + matrix + steps.origin + tile;
+                    let args = Lanewise { at, rows, ahead, lhs_depth, rhs_depth, lanes, accumulate };
                     // SAFETY: the caller's promise covers this part of the block.
                     unsafe { self.tools.kernels.lanewise[(rows.count - 1) / 2](&args) };
                 }

@@ -5,6 +5,8 @@
 
 mod depth;
 mod lanewise;
+mod row_tiles;
+mod skinny;
 mod tiled;
 mod tiny;
 mod vector;
@@ -13,7 +15,8 @@ use std::ops::Range;
 
 use pjrt_cpu_kernels_base::OutOfMemory;
 
-use crate::axes::{Axes, Pointers, Walk, count, even_suffix, order_by};
+use self::row_tiles::RowTiles;
+use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
 use crate::micro::{Kernels, SourceKernels};
 use crate::problem::Problem;
@@ -35,6 +38,19 @@ pub struct Grid {
     pub batch: Axes,
     pub rows: Axes,
     pub columns: Axes,
+    even_rows: Rows,
+}
+
+impl Grid {
+    pub fn new(problem: &Problem) -> Grid {
+        let [batch, rows, columns] = [&problem.batch, &problem.rows, &problem.columns].map(|axes| Axes::new(axes));
+        Grid { even_rows: Rows::even(TILE_ROWS, rows.inner.stride), batch, rows, columns }
+    }
+
+    #[inline(always)]
+    fn row_tiles(&self, range: Range<usize>) -> RowTiles<'_> {
+        RowTiles::new(&self.rows, &self.even_rows, range)
+    }
 }
 
 /// How a method's work may be cut, and what cutting costs.
@@ -93,7 +109,7 @@ pub struct Offer {
 pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> {
     let mut offers = vec![lanewise::offer(problem, tools, out_size)];
     let mut collect = |problem: &Problem, staged: bool| {
-        for offer in [tiled::offer, tiny::offer, vector::row_sum_offer, vector::inner_products_offer] {
+        for offer in [tiled::offer, tiny::offer, skinny::offer, vector::row_sum_offer, vector::inner_products_offer] {
             offers.push(offer(problem, tools).map(|offer| Offer { staged, ..offer }));
         }
     };
@@ -125,16 +141,20 @@ fn row_vectors(problem: &Problem, tools: Tools) -> f64 {
     count(&problem.columns).div_ceil(tools.kernels.lanes) as f64
 }
 
-/// Takes the rows of the next tile.
+/// Copies the words of four or eight bytes at `offsets` to consecutive places. Both sides must be in bounds.
 #[inline(always)]
-fn next_rows(walk: &mut Walk<'_>, at: Pointers) -> Option<Rows> {
-    // A last tile of one or two rows would wait on its own sums, so share the rows with the one before.
-    let count = if matches!(walk.len(), 7 | 8) { 4 } else { walk.len().min(TILE_ROWS) };
-    let first = at + walk.next()?;
-    let mut rows = Rows { count, lhs: [first.lhs; TILE_ROWS], out: [first.out; TILE_ROWS] };
-    for index in 1..count {
-        let row = at + walk.next()?;
-        (rows.lhs[index], rows.out[index]) = (row.lhs, row.out);
+unsafe fn gather_words(word: usize, from: *const u8, offsets: &[isize], to: *mut u8) {
+    for (index, &offset) in offsets.iter().enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match word {
+                4 => to.cast::<u32>().add(index).write(from.wrapping_offset(offset).cast::<u32>().read()),
+                _ => to.cast::<u64>().add(index).write(from.wrapping_offset(offset).cast::<u64>().read()),
+            }
+        }
     }
-    Some(rows)
+}
+
+pub fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

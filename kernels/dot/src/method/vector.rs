@@ -3,7 +3,7 @@
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Table};
-use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
+use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
 use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
 use crate::micro::vector::{INNER_COLUMNS, InnerProducts, ROW_SUM_VECTORS, RowSum};
 use crate::problem::Problem;
@@ -35,13 +35,15 @@ fn build_row_sums(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let is_near = count(&problem.depth).saturating_mul(step) <= 2 * NEAR_BYTES;
     let depth_block =
         if is_one_panel || is_near { LONGEST_ROW_SUM } else { (NEAR_BYTES / step).clamp(STREAMS, LONGEST_ROW_SUM) };
-    Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block })
+    let slides = is_dense(&problem.depth, tools.rhs_size(), |stride| stride.rhs);
+    Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block, slides })
 }
 
 struct RowSums {
     tools: Tools,
     depth: Depth,
     depth_block: usize,
+    slides: bool,
 }
 
 impl Method for RowSums {
@@ -64,6 +66,7 @@ impl Method for RowSums {
                             weight_offsets: steps.lhs,
                             matrix: at.rhs.wrapping_add(columns.start * self.tools.rhs_size()),
                             row_offsets: steps.rhs,
+                            slides: self.slides,
                             columns: columns.len(),
                             out: at.out.wrapping_add(columns.start * self.tools.word()),
                             accumulate,
@@ -128,10 +131,10 @@ impl InnerProductSums {
         if let Some((gather, mut to)) = self.gather.as_ref().zip(gathered) {
             let mut spare = Table::default();
             let steps = gather.steps(block.depth.clone(), &mut spare);
-            let copy = if word == 4 { gather_words::<u32> } else { gather_words::<u64> };
+
             for row in grid.rows.walk(block.rows.clone()) {
                 // SAFETY: the caller promises that the vectors are in bounds and that `gathered` has room.
-                unsafe { copy((at + steps.origin + row).lhs, steps.lhs, to) };
+                unsafe { gather_words(word, (at + steps.origin + row).lhs, steps.lhs, to) };
                 to = to.wrapping_add(depth * word);
             }
         }
@@ -151,13 +154,6 @@ impl InnerProductSums {
                 unsafe { (self.tools.source.inner_products)(&args) };
             }
         }
-    }
-}
-
-unsafe fn gather_words<Word: Copy>(from: *const u8, offsets: &[isize], to: *mut u8) {
-    for (index, &offset) in offsets.iter().enumerate() {
-        // SAFETY: the caller promises that both sides are in bounds.
-        unsafe { to.cast::<Word>().add(index).write(from.wrapping_offset(offset).cast::<Word>().read()) };
     }
 }
 

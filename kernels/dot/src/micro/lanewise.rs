@@ -3,13 +3,17 @@
 use std::marker::PhantomData;
 
 use super::tile::Rows;
-use super::{load_row, store_row};
-use crate::simd::{Arithmetic, Native, Register, Routine};
+use super::{CACHE_LINE, load_row, row_addresses, store_row};
+use crate::axes::{Offsets, Pointers};
+use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
 
 pub struct Lanewise {
-    pub rows: Rows,
+    pub at: Pointers,
+    pub rows: *const Rows,
+    /// From a left row to memory that the next call will be the first to read, and likewise in the result.
+    pub ahead: Offsets,
     pub lhs_depth: *const [isize],
-    pub rhs: *const u8,
+
     pub rhs_depth: *const [isize],
     /// The length of every row.
     pub lanes: usize,
@@ -44,12 +48,20 @@ impl<M: Arithmetic, const ROWS: usize> LanewiseKernel<M, ROWS> {
     unsafe fn panel<const N: usize, const PARTIAL: bool>(args: &Lanewise, start: usize, last_lanes: usize) {
         // SAFETY: the caller promises that the panel is in bounds.
         unsafe {
+            let (rows, start) = (&*args.rows, start as isize);
+            let at = args.at + Offsets { lhs: start, rhs: start, out: start };
+            let (lhs, next) = (row_addresses::<ROWS>(at.lhs, rows), at + args.ahead);
+            for row in 0..ROWS {
+                for line in 0..N * M::Register::BYTES / CACHE_LINE {
+                    prefetch(next.lhs.wrapping_offset(rows.lhs[row]).wrapping_add(line * CACHE_LINE));
+                    prefetch(next.out.wrapping_offset(rows.out[row]).wrapping_add(line * CACHE_LINE));
+                }
+            }
             let mut sums = [[M::Register::zero(); N]; ROWS];
             for (&lhs_offset, &rhs_offset) in (*args.lhs_depth).iter().zip(&*args.rhs_depth) {
-                let (lhs_offset, rhs_offset) = (lhs_offset + start as isize, rhs_offset + start as isize);
-                let right = load_row::<Native<M>, N, PARTIAL>(args.rhs.wrapping_offset(rhs_offset), last_lanes);
+                let right = load_row::<Native<M>, N, PARTIAL>(at.rhs.wrapping_offset(rhs_offset), last_lanes);
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let from = args.rows.lhs[row].wrapping_offset(lhs_offset);
+                    let from = lhs[row].wrapping_offset(lhs_offset);
                     let left = load_row::<Native<M>, N, PARTIAL>(from, last_lanes);
                     for (index, sum) in sums.iter_mut().enumerate() {
                         *sum = M::add_product(*sum, left[index], right[index]);
@@ -57,8 +69,8 @@ impl<M: Arithmetic, const ROWS: usize> LanewiseKernel<M, ROWS> {
                 }
             }
             for (row, &sums) in sums.iter().enumerate() {
-                if row + 1 < ROWS || args.rows.count == ROWS {
-                    store_row::<M, N, PARTIAL>(sums, args.rows.out[row].add(start), last_lanes, args.accumulate);
+                if row + 1 < ROWS || rows.count == ROWS {
+                    store_row::<M, N, PARTIAL>(sums, at.out.offset(rows.out[row]), last_lanes, args.accumulate);
                 }
             }
         }

@@ -5,14 +5,18 @@
 
 pub mod lanewise;
 pub mod pack;
+pub mod skinny;
 mod tables;
 pub mod tile;
 pub mod tiny;
 pub mod vector;
+pub mod winograd;
 
-pub use tables::{Kernels, SourceKernels};
+pub use tables::{Kernels, SourceKernels, WinogradKernels};
 
 use crate::simd::{Arithmetic, Register, RegisterOf, Source};
+
+const CACHE_LINE: usize = 64;
 
 /// A compiled microkernel.
 pub type Kernel<Args> = unsafe fn(&Args);
@@ -54,4 +58,14 @@ unsafe fn store_row<M: Arithmetic, const N: usize, const PARTIAL: bool>(
             }
         }
     }
+}
+
+/// The address of each left row of a tile.
+#[inline(always)]
+fn row_addresses<const ROWS: usize>(lhs: *const u8, rows: &tile::Rows) -> [*const u8; ROWS] {
+    let mut addresses = [lhs; ROWS];
+    for (row, address) in addresses.iter_mut().enumerate() {
+        *address = lhs.wrapping_offset(rows.lhs[row]);
+    }
+    addresses
 }

@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
+use super::CACHE_LINE;
 use super::tile::{Rows, TILE_ROWS};
-use crate::axes::are_consecutive;
-use crate::simd::{Arithmetic, Register, RegisterOf, Routine, Source};
+use crate::axes::{Offsets, are_consecutive};
+use crate::simd::{Arithmetic, Register, RegisterOf, Routine, Source, prefetch};
 
-/// Source rows that are copied side by side: few enough for the hardware to prefetch them all.
-const STREAMS: usize = 8;
+/// How many steps ahead a source row is prefetched. Rows are too short for the hardware to get going.
+const PREFETCH_STEPS: usize = 4;
 
 /// A block of the right operand. It becomes panels of `TILE_VECTORS` registers for each step.
 pub struct Pack {
@@ -39,25 +40,27 @@ impl<S: Source> Routine for PackRowsKernel<S> {
     #[inline(always)]
     unsafe fn run(pack: &Pack) {
         let (lanes, vectors) = (RegisterOf::<S>::LANES, S::Math::TILE_VECTORS);
+        let whole_columns = pack.column_count - pack.column_count % (vectors * lanes);
         // SAFETY: the caller promises that the block and its panels are in bounds.
         unsafe {
-            for (group, offsets) in (*pack.depth).chunks(STREAMS).enumerate() {
-                let mut column = 0;
-                while column < pack.column_count {
-                    let (to, step) = pack.destination::<S::Math>(column);
-                    let whole_panel = pack.column_count - column >= vectors * lanes;
-                    for (index, &offset) in offsets.iter().enumerate() {
-                        let from = pack.from.wrapping_offset(offset).add(column * S::SIZE);
-                        let to = to.add((group * STREAMS + index) * step);
-                        if whole_panel {
-                            for vector in 0..vectors {
-                                S::load(from.add(vector * S::BYTES)).store(to.add(vector * RegisterOf::<S>::BYTES));
-                            }
-                        } else {
-                            S::load_first(from, lanes.min(pack.column_count - column)).store(to);
+            let depth = &*pack.depth;
+            for (step, &offset) in depth.iter().enumerate() {
+                let ahead = depth.get(step + PREFETCH_STEPS).map_or(0, |later| later - offset);
+                let mut from = pack.from.wrapping_offset(offset);
+                let mut to = pack.to.add(step * vectors * RegisterOf::<S>::BYTES);
+                for _ in 0..whole_columns / (vectors * lanes) {
+                    for vector in 0..vectors {
+                        if vector * S::BYTES % CACHE_LINE == 0 {
+                            prefetch(from.wrapping_offset(ahead));
                         }
+                        S::load(from).store(to.add(vector * RegisterOf::<S>::BYTES));
+                        from = from.add(S::BYTES);
                     }
-                    column += if whole_panel { vectors * lanes } else { lanes };
+                    to = to.wrapping_add(pack.panel_step);
+                }
+                for vector in 0..(pack.column_count - whole_columns).div_ceil(lanes) {
+                    let count = lanes.min(pack.column_count - whole_columns - vector * lanes);
+                    S::load_first(from.add(vector * S::BYTES), count).store(to.add(vector * RegisterOf::<S>::BYTES));
                 }
             }
         }
@@ -118,29 +121,32 @@ impl<M: Arithmetic> PackAnyKernel<M> {
     }
 }
 
-/// Copies the left rows of each tile into `TILE_ROWS` words for each step, and points the tile there.
+/// Copies the rows of each left tile to `TILE_ROWS` words for each step, one tile after the other.
 ///
 /// # Safety
 /// The rows must be in bounds at every offset, and `to` must have room for all the tiles.
-pub unsafe fn pack_tiles<Word: Copy>(tiles: &mut [Rows], depth: &[isize], to: *mut u8) {
+pub unsafe fn pack_tiles<Word: Copy>(lhs: *const u8, tiles: &[(Offsets, Rows)], depth: &[isize], to: *mut u8) {
+    /// The steps that each tile takes in turn, so that tiles which share cache lines find them there.
+    const GROUP: usize = 8;
     let to = to.cast::<[Word; TILE_ROWS]>();
-    for (group, offsets) in depth.chunks(2 * STREAMS).enumerate() {
-        for (index, tile) in tiles.iter().enumerate() {
-            let consecutive = are_consecutive(&tile.lhs.map(|row| row.addr() as isize), size_of::<Word>());
+    for (group, offsets) in depth.chunks(GROUP).enumerate() {
+        let next_offsets = depth.get((group + 1) * GROUP..).filter(|next| !next.is_empty());
+        let ahead = next_offsets.map_or(0, |next| next[0] - offsets[0]);
+        for (index, (tile, rows)) in tiles.iter().enumerate() {
+            let consecutive = are_consecutive(&rows.lhs, size_of::<Word>());
             for (step, &offset) in offsets.iter().enumerate() {
+                let from = lhs.wrapping_offset(tile.lhs + offset);
+                prefetch(from.wrapping_offset(ahead));
                 // SAFETY: the caller's promise.
                 unsafe {
-                    to.add(index * depth.len() + group * 2 * STREAMS + step).write(if consecutive {
-                        tile.lhs[0].wrapping_offset(offset).cast::<[Word; TILE_ROWS]>().read()
+                    let to = to.add(index * depth.len() + group * GROUP + step);
+                    if consecutive {
+                        to.copy_from_nonoverlapping(from.cast(), 1);
                     } else {
-                        tile.lhs.map(|row| row.wrapping_offset(offset).cast::<Word>().read())
-                    });
+                        to.write(rows.lhs.map(|row| from.offset(row).cast::<Word>().read()));
+                    }
                 }
             }
         }
-    }
-    for (index, tile) in tiles.iter_mut().enumerate() {
-        let packed = to.wrapping_add(index * depth.len()).cast::<Word>().cast_const();
-        tile.lhs = std::array::from_fn(|row| packed.wrapping_add(row).cast());
     }
 }

@@ -5,9 +5,11 @@ use pjrt_cpu_kernels_base::Isa;
 use super::Kernel;
 use super::lanewise::{Lanewise, LanewiseKernel};
 use super::pack::{Pack, PackAnyKernel, PackRowsKernel};
+use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
 use super::tile::{Tile, TileKernel};
 use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
+use super::winograd::{InputKernel, InputPatch, OutputKernel, OutputPatch, Weights, WeightsKernel};
 use crate::Element;
 use crate::simd::portable::Portable;
 use crate::simd::{Arithmetic, Native, Register, Source};
@@ -21,20 +23,30 @@ pub struct SourceKernels {
     pub pack_rows: Kernel<Pack>,
     pub row_sum: Kernel<RowSum>,
     pub inner_products: Kernel<InnerProducts>,
+    pub skinny: Kernel<Skinny>,
+}
+
+pub struct WinogradKernels {
+    pub input: Kernel<InputPatch>,
+    pub weights: Kernel<Weights>,
+    pub output: Kernel<OutputPatch>,
 }
 
 /// The microkernels of one [`Arithmetic`]. A reference to them is proof that the CPU can run them.
 pub struct Kernels {
     /// The type of the sums.
     pub element: Element,
+    word: usize,
     pub lanes: usize,
     pub tile_vectors: usize,
-    /// Indexed by registers less one, pairs of rows less one, and whether the last register is partial.
-    pub tile: [[[Kernel<Tile>; 2]; 3]; 4],
+    /// Indexed by registers less one, whether the last register is partial, and pairs of rows less one.
+    pub tile: [[[Kernel<Tile>; 3]; 2]; 4],
+    pub drain: Kernel<Drain>,
     pub pack_any: Kernel<Pack>,
     /// Indexed by pairs of rows less one.
     pub lanewise: [Kernel<Lanewise>; 3],
     pub tiny: Option<&'static TinyKernels>,
+    pub winograd: Option<WinogradKernels>,
     native: SourceKernels,
     narrow: &'static [SourceKernels],
 }
@@ -45,15 +57,24 @@ const fn source<S: Source>(element: Element) -> SourceKernels {
         pack_rows: S::Math::call::<PackRowsKernel<S>>,
         row_sum: S::Math::call::<RowSumKernel<S>>,
         inner_products: S::Math::call::<InnerProductsKernel<S>>,
+        skinny: if S::Math::TILE_VECTORS == 4 {
+            S::Math::call::<SkinnyKernel<S, 4>>
+        } else {
+            S::Math::call::<SkinnyKernel<S, 2>>
+        },
     }
 }
 
-const fn tiles<M: Arithmetic, const N: usize>() -> [[Kernel<Tile>; 2]; 3] {
+const fn tile_heights<M: Arithmetic, const N: usize, const PARTIAL: bool>() -> [Kernel<Tile>; 3] {
     [
-        [M::call::<TileKernel<M, 2, N, false>>, M::call::<TileKernel<M, 2, N, true>>],
-        [M::call::<TileKernel<M, 4, N, false>>, M::call::<TileKernel<M, 4, N, true>>],
-        [M::call::<TileKernel<M, 6, N, false>>, M::call::<TileKernel<M, 6, N, true>>],
+        M::call::<TileKernel<M, 2, N, PARTIAL>>,
+        M::call::<TileKernel<M, 4, N, PARTIAL>>,
+        M::call::<TileKernel<M, 6, N, PARTIAL>>,
     ]
+}
+
+const fn tiles<M: Arithmetic, const N: usize>() -> [[Kernel<Tile>; 3]; 2] {
+    [tile_heights::<M, N, false>(), tile_heights::<M, N, true>()]
 }
 
 const fn tiny_row<M: Arithmetic, const DEPTH: usize>() -> [Kernel<Tiny>; TINY_LIMIT] {
@@ -77,16 +98,31 @@ const fn table<M: Arithmetic>(
     let (one, two) = (tiles::<M, 1>(), tiles::<M, 2>());
     Kernels {
         element,
+        word: M::Register::WORD,
         lanes: M::Register::LANES,
         tile_vectors: M::TILE_VECTORS,
         // Tiles wider than the registers allow are never used, and so need not be compiled.
         tile: if M::TILE_VECTORS == 4 { [one, two, tiles::<M, 3>(), tiles::<M, 4>()] } else { [one, two, two, two] },
         pack_any: M::call::<PackAnyKernel<M>>,
         lanewise: [M::call::<LanewiseKernel<M, 2>>, M::call::<LanewiseKernel<M, 4>>, M::call::<LanewiseKernel<M, 6>>],
+        drain: M::call::<DrainKernel<M>>,
         tiny,
+        winograd: None,
         native: source::<Native<M>>(element),
         narrow,
     }
+}
+
+const fn f32_table<M: Arithmetic<Scalar = f32>>(
+    tiny: Option<&'static TinyKernels>,
+    narrow: &'static [SourceKernels],
+) -> Kernels {
+    let winograd = WinogradKernels {
+        input: M::call::<InputKernel<M>>,
+        weights: M::call::<WeightsKernel<M>>,
+        output: M::call::<OutputKernel<M>>,
+    };
+    Kernels { winograd: Some(winograd), ..table::<M>(Element::F32, tiny, narrow) }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -97,15 +133,15 @@ type BaseF32 = Portable<f32, 4>;
 type BaseF64 = Portable<f64, 2>;
 
 static PORTABLE: [Kernels; 3] = [
-    table::<BaseF32>(Element::F32, Some(&tiny::<BaseF32>()), &[]),
+    f32_table::<BaseF32>(Some(&tiny::<BaseF32>()), &[]),
     table::<BaseF64>(Element::F64, Some(&tiny::<BaseF64>()), &[]),
     table::<Portable<i32, 4>>(Element::S32, None, &[]),
 ];
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{Kernels, TinyKernels, source, table, tiny};
-    use crate::Element::{Bf16, F16, F32, F64, S8, S32};
+    use super::{Kernels, TinyKernels, f32_table, source, table, tiny};
+    use crate::Element::{Bf16, F16, F64, S8, S32};
     use crate::simd::x86::*;
 
     // Four lanes are all that tiny products use, so AVX-512 shares these.
@@ -113,12 +149,12 @@ mod x86 {
     static TINY_F64: TinyKernels = tiny::<Avx2F64>();
 
     pub static AVX2: [Kernels; 3] = [
-        table::<Avx2F32>(F32, Some(&TINY_F32), &[source::<Avx2Bf16>(Bf16), source::<Avx2F16>(F16)]),
+        f32_table::<Avx2F32>(Some(&TINY_F32), &[source::<Avx2Bf16>(Bf16), source::<Avx2F16>(F16)]),
         table::<Avx2F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx2I32>(S32, None, &[source::<Avx2I8>(S8)]),
     ];
     pub static AVX512: [Kernels; 3] = [
-        table::<Avx512F32>(F32, Some(&TINY_F32), &[source::<Avx512Bf16>(Bf16), source::<Avx512F16>(F16)]),
+        f32_table::<Avx512F32>(Some(&TINY_F32), &[source::<Avx512Bf16>(Bf16), source::<Avx512F16>(F16)]),
         table::<Avx512F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx512I32>(S32, None, &[source::<Avx512I8>(S8)]),
     ];
@@ -132,7 +168,7 @@ impl Kernels {
         // Tests reach AVX-512's tile shapes on any CPU.
         #[cfg(test)]
         if isa == Isa::Avx512 && !isa.is_available() && element == Element::F32 {
-            static WIDE: Kernels = table::<Portable<f32, 16, 4>>(Element::F32, None, &[]);
+            static WIDE: Kernels = f32_table::<Portable<f32, 16, 4>>(None, &[]);
             return Some(&WIDE);
         }
         let tables = match isa.or_narrower() {
@@ -163,7 +199,7 @@ impl Kernels {
 
     /// The bytes of one sum.
     pub fn word(&self) -> usize {
-        self.element.size()
+        self.word
     }
 
     /// The columns of a whole tile.

@@ -5,38 +5,120 @@
 //! stride does, and lets a convolution read its image in place.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
-use super::{load_row, store_row};
+use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
+use crate::axes::Offsets;
 use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
 
 pub const TILE_ROWS: usize = 6;
-const CACHE_LINE: usize = 64;
+/// How many steps ahead the right operand is prefetched.
+const PREFETCH_STEPS: isize = 8;
 
-/// Up to six rows of the left operand and the result. Spare left entries repeat a real row.
-#[derive(Clone, Copy)]
+/// The offsets of up to six rows of the left operand and the result. Spare left entries repeat a real row.
+#[derive(Clone, Copy, Default)]
 pub struct Rows {
     pub count: usize,
-    pub lhs: [*const u8; TILE_ROWS],
-    pub out: [*mut u8; TILE_ROWS],
+    pub lhs: [isize; TILE_ROWS],
+    pub out: [isize; TILE_ROWS],
+}
+
+impl Rows {
+    pub fn even(count: usize, stride: Offsets) -> Rows {
+        let offsets = |step: isize| std::array::from_fn(|row| if row < count { row as isize * step } else { 0 });
+        Rows { count, lhs: offsets(stride.lhs), out: offsets(stride.out) }
+    }
+}
+
+/// A block of the right operand, cut into panels as wide as a tile.
+pub struct Panels {
+    pub start: *const u8,
+    pub depth_step: isize,
+    pub panel_step: isize,
+    /// The columns of the result that it gives.
+    pub columns: Range<usize>,
+    pub accumulate: bool,
 }
 
 pub struct Tile {
-    pub rows: Rows,
+    lhs: *const u8,
+    out: *mut u8,
+    rows: *const Rows,
     /// The offset within a left row of each step of the sum.
-    pub lhs_depth: *const [isize],
-    /// From a left row to the one that the next call reads.
-    pub lhs_ahead: isize,
-    pub rhs: *const u8,
-    pub rhs_depth_step: isize,
-    pub rhs_panel_step: isize,
-    /// How far ahead to prefetch the right operand.
-    pub rhs_ahead: isize,
-    /// The offset of the first panel within a result row.
-    pub out_start: usize,
-    pub panels: usize,
+    lhs_depth: *const [isize],
+    /// From a left row to the one that the next call reads, unless that and the result are in cache.
+    lhs_ahead: Option<isize>,
+    rhs: *const u8,
+    rhs_depth_step: isize,
+    rhs_panel_step: isize,
+    panels: usize,
     /// The lanes in use in a partial panel's last register.
-    pub last_lanes: usize,
-    pub accumulate: bool,
+    last_lanes: usize,
+    accumulate: bool,
+}
+
+/// The calls that take a tile across a block: one for the whole panels, and one for a last, narrower panel.
+pub struct TileCalls {
+    tile: Tile,
+    whole: Option<Stretch>,
+    rest: Option<Stretch>,
+}
+
+struct Stretch {
+    /// Indexed by pairs of rows less one.
+    kernels: &'static [Kernel<Tile>; 3],
+    rhs: *const u8,
+    out_offset: usize,
+    panels: usize,
+}
+
+impl TileCalls {
+    #[inline(always)]
+    pub fn new(kernels: &'static Kernels, panels: &Panels, lhs_depth: &[isize], lhs_ahead: Option<isize>) -> TileCalls {
+        // Widths are powers of two, and a division would show in the time of a small product.
+        let (width, lanes) = (kernels.panel_width(), kernels.lanes);
+        let (whole, rest) = (panels.columns.len() >> width.trailing_zeros(), panels.columns.len() & (width - 1));
+        let stretch = |first: usize, count: usize, columns: usize| Stretch {
+            kernels: &kernels.tile[(columns - 1) >> lanes.trailing_zeros()][usize::from(columns & (lanes - 1) > 0)],
+            rhs: panels.start.wrapping_offset(first as isize * panels.panel_step),
+            out_offset: (panels.columns.start + first * width) * kernels.word(),
+            panels: count,
+        };
+        let tile = Tile {
+            lhs: std::ptr::null(),
+            out: std::ptr::null_mut(),
+            rows: std::ptr::null(),
+            lhs_depth,
+            lhs_ahead,
+            rhs: panels.start,
+            rhs_depth_step: panels.depth_step,
+            rhs_panel_step: panels.panel_step,
+            panels: 0,
+            last_lanes: rest & (lanes - 1),
+            accumulate: panels.accumulate,
+        };
+        TileCalls {
+            tile,
+            whole: (whole > 0).then(|| stretch(0, whole, width)),
+            rest: (rest > 0).then(|| stretch(whole, 1, rest)),
+        }
+    }
+
+    /// Requires what a microkernel does, and that the depth given to `new` is still alive.
+    #[inline(always)]
+    pub unsafe fn multiply(&mut self, lhs: *const u8, out: *mut u8, rows: &Rows) {
+        let tile = &mut self.tile;
+        (tile.lhs, tile.rows) = (lhs, rows);
+        let mut call = |stretch: &Option<Stretch>| {
+            if let Some(stretch) = stretch {
+                (tile.rhs, tile.out, tile.panels) = (stretch.rhs, out.wrapping_add(stretch.out_offset), stretch.panels);
+                // SAFETY: the caller's promise.
+                unsafe { stretch.kernels[(rows.count - 1) / 2](tile) };
+            }
+        };
+        call(&self.whole);
+        call(&self.rest);
+    }
 }
 
 pub struct TileKernel<M, const ROWS: usize, const N: usize, const PARTIAL: bool>(PhantomData<M>);
@@ -49,23 +131,25 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
     #[inline(always)]
     unsafe fn run(tile: &Tile) {
         let panel_bytes = N * M::Register::BYTES;
-        for panel in 0..tile.panels {
-            let out_offset = tile.out_start + panel * panel_bytes;
-            for row in 0..ROWS {
-                for line in 0..panel_bytes.div_ceil(CACHE_LINE) {
-                    prefetch(tile.rows.out[row].wrapping_add(out_offset + line * CACHE_LINE));
-                    let next = tile.rows.lhs[row].wrapping_offset(tile.lhs_ahead);
-                    prefetch(next.wrapping_add(panel * panel_bytes + line * CACHE_LINE));
+        // SAFETY: the caller promises that the tile is in bounds.
+        unsafe {
+            let rows = &*tile.rows;
+            for panel in 0..tile.panels {
+                let out = tile.out.add(panel * panel_bytes);
+                if let Some(ahead) = tile.lhs_ahead {
+                    let next = tile.lhs.wrapping_offset(ahead).wrapping_add(panel * panel_bytes);
+                    for row in 0..ROWS {
+                        for line in 0..panel_bytes.div_ceil(CACHE_LINE) {
+                            prefetch(out.wrapping_offset(rows.out[row]).wrapping_add(line * CACHE_LINE));
+                            prefetch(next.wrapping_offset(rows.lhs[row]).wrapping_add(line * CACHE_LINE));
+                        }
+                    }
                 }
-            }
-            // SAFETY: the caller promises that the tile is in bounds.
-            unsafe {
-                let sums = Self::multiply(tile, tile.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step));
+                let sums = Self::multiply(tile, rows, tile.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step));
                 for (row, &sums) in sums.iter().enumerate() {
                     // Only the last row can be spare, for there is a kernel for each even count.
-                    if row + 1 < ROWS || tile.rows.count == ROWS {
-                        let to = tile.rows.out[row].add(out_offset);
-                        store_row::<M, N, PARTIAL>(sums, to, tile.last_lanes, tile.accumulate);
+                    if row + 1 < ROWS || rows.count == ROWS {
+                        store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.last_lanes, tile.accumulate);
                     }
                 }
             }
@@ -75,17 +159,18 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
 
 impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> TileKernel<M, ROWS, N, PARTIAL> {
     #[inline(always)]
-    unsafe fn multiply(tile: &Tile, mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
+    unsafe fn multiply(tile: &Tile, rows: &Rows, mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
+        let lhs = row_addresses::<ROWS>(tile.lhs, rows);
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let mut sums = [[M::Register::zero(); N]; ROWS];
             for &offset in &*tile.lhs_depth {
                 for line in 0..N * M::Register::BYTES / CACHE_LINE {
-                    prefetch(rhs.wrapping_offset(tile.rhs_ahead).wrapping_add(line * CACHE_LINE));
+                    prefetch(rhs.wrapping_offset(PREFETCH_STEPS * tile.rhs_depth_step).wrapping_add(line * CACHE_LINE));
                 }
                 let right = load_row::<Native<M>, N, PARTIAL>(rhs, tile.last_lanes);
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let left = M::Register::splat(tile.rows.lhs[row].wrapping_offset(offset));
+                    let left = M::Register::splat(lhs[row].wrapping_offset(offset));
                     for (index, sum) in sums.iter_mut().enumerate() {
                         *sum = M::add_product(*sum, left, right[index]);
                     }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::axes::{Axis, Pointers};
-use crate::simd::{Arithmetic, Routine, Scalar};
+use crate::simd::{Arithmetic, Register, Routine};
 
 pub const TINY_LIMIT: usize = 4;
 
@@ -30,14 +30,15 @@ impl<M: Arithmetic, const DEPTH: usize, const COLUMNS: usize> Routine for TinyKe
                 let right = Self::load_right(args, matrix.rhs);
                 let mut row = matrix;
                 for _ in 0..args.rows.size {
-                    let mut sums = [M::Scalar::default(); COLUMNS];
+                    let mut sums = [M::Register::zero(); 2];
                     for (step, right) in right.iter().enumerate() {
-                        let left = row.lhs.wrapping_offset(args.lhs_depth[step]).cast::<M::Scalar>().read();
-                        for (column, sum) in sums.iter_mut().enumerate() {
-                            *sum = sum.plus_product(left, right[column], M::FUSED);
-                        }
+                        let left = M::Register::splat(row.lhs.wrapping_offset(args.lhs_depth[step]));
+                        sums = [M::add_product(sums[0], left, right[0]), M::add_product(sums[1], left, right[1])];
                     }
-                    row.out.cast::<[M::Scalar; COLUMNS]>().write(sums);
+                    sums[0].store_first(row.out, Self::FIRST);
+                    if COLUMNS > Self::FIRST {
+                        sums[1].store_first(row.out.add(M::Register::BYTES), COLUMNS - Self::FIRST);
+                    }
                     row = row + args.rows.stride;
                 }
             }
@@ -47,22 +48,26 @@ impl<M: Arithmetic, const DEPTH: usize, const COLUMNS: usize> Routine for TinyKe
 }
 
 impl<M: Arithmetic, const DEPTH: usize, const COLUMNS: usize> TinyKernel<M, DEPTH, COLUMNS> {
+    /// The columns in a row's first register. Only a register of two lanes needs a second.
+    const FIRST: usize = if COLUMNS < M::Register::LANES { COLUMNS } else { M::Register::LANES };
+
     #[inline(always)]
-    unsafe fn load_right(args: &Tiny, rhs: *const u8) -> [[M::Scalar; COLUMNS]; DEPTH] {
-        let mut right = [[M::Scalar::default(); COLUMNS]; DEPTH];
-        for (step, row) in right.iter_mut().enumerate() {
-            let from = rhs.wrapping_offset(args.rhs_depth[step]);
-            // SAFETY: the caller promises that the matrix is in bounds.
-            unsafe {
-                if args.rhs_column_step == size_of::<M::Scalar>() as isize {
-                    *row = from.cast::<[M::Scalar; COLUMNS]>().read();
+    unsafe fn load_right(args: &Tiny, rhs: *const u8) -> [[M::Register; 2]; DEPTH] {
+        // SAFETY: the caller promises that the matrix is in bounds, and two registers hold a row of it.
+        unsafe {
+            let mut right = [[M::Register::zero(); 2]; DEPTH];
+            for (step, row) in right.iter_mut().enumerate() {
+                let from = rhs.wrapping_offset(args.rhs_depth[step]);
+                if args.rhs_column_step == M::Register::WORD as isize && COLUMNS == Self::FIRST {
+                    row[0] = M::Register::load_first(from, COLUMNS);
                 } else {
-                    for (column, value) in row.iter_mut().enumerate() {
-                        *value = from.offset(column as isize * args.rhs_column_step).cast::<M::Scalar>().read();
+                    for column in 0..COLUMNS {
+                        let value = from.offset(column as isize * args.rhs_column_step).cast::<M::Scalar>().read();
+                        row.as_mut_ptr().cast::<M::Scalar>().add(column).write(value);
                     }
                 }
             }
+            right
         }
-        right
     }
 }

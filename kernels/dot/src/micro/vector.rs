@@ -11,6 +11,8 @@ pub struct RowSum {
     pub weight_offsets: *const [isize],
     pub matrix: *const u8,
     pub row_offsets: *const [isize],
+    /// Whether each row starts one element after the last, as under a filter that slides along a signal.
+    pub slides: bool,
     pub columns: usize,
     pub out: *mut u8,
     pub accumulate: bool,
@@ -60,9 +62,14 @@ impl<S: Source> RowSumKernel<S> {
         // SAFETY: the caller promises that the panel is in bounds.
         unsafe {
             let matrix = args.matrix.wrapping_add(column * S::SIZE);
-            let (weight_turns, last_weights) = (*args.weight_offsets).as_chunks::<SETS>();
-            let (row_turns, last_rows) = (*args.row_offsets).as_chunks::<SETS>();
             let mut sets = [[RegisterOf::<S>::zero(); N]; SETS];
+            let (mut weights, mut rows) = (&*args.weight_offsets, &*args.row_offsets);
+            if !PARTIAL && args.slides {
+                Self::slide::<N, 4>(args, matrix, &mut weights, &mut rows, &mut sets[0]);
+                Self::slide::<N, 2>(args, matrix, &mut weights, &mut rows, &mut sets[0]);
+            }
+            let (weight_turns, last_weights) = weights.as_chunks::<SETS>();
+            let (row_turns, last_rows) = rows.as_chunks::<SETS>();
             for (weights, rows) in weight_turns.iter().zip(row_turns) {
                 for (set, sums) in sets.iter_mut().enumerate() {
                     let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(rows[set]), last_lanes);
@@ -81,6 +88,37 @@ impl<S: Source> RowSumKernel<S> {
             }
             let to = args.out.add(column * RegisterOf::<S>::WORD);
             store_row::<S::Math, N, PARTIAL>(sums, to, last_lanes, args.accumulate);
+        }
+    }
+
+    /// Adds, and takes from the lists, as many sliding rows as it can in groups of `SHARE` registers' worth.
+    /// Rows that start a whole register apart are made of the same registers, so one load serves `SHARE` rows.
+    #[inline(always)]
+    unsafe fn slide<const N: usize, const SHARE: usize>(
+        args: &RowSum,
+        matrix: *const u8,
+        weights: &mut &[isize],
+        rows: &mut &[isize],
+        sums: &mut [RegisterOf<S>; N],
+    ) {
+        let lanes = RegisterOf::<S>::LANES;
+        while weights.len() >= SHARE * lanes {
+            for (first, &row) in rows[..lanes].iter().enumerate() {
+                // SAFETY: every load is part of one of the rows, which the caller promises to be in bounds.
+                unsafe {
+                    let mut shared = [RegisterOf::<S>::zero(); SHARE];
+                    for (index, weight) in shared.iter_mut().enumerate() {
+                        *weight = RegisterOf::<S>::splat(args.weights.wrapping_offset(weights[first + index * lanes]));
+                    }
+                    for (index, sum) in sums.iter_mut().enumerate() {
+                        for (later, &weight) in shared.iter().enumerate() {
+                            let value = S::load(matrix.wrapping_offset(row).add((index + later) * S::BYTES));
+                            *sum = S::Math::add_product(*sum, weight, value);
+                        }
+                    }
+                }
+            }
+            (*weights, *rows) = (&weights[SHARE * lanes..], &rows[SHARE * lanes..]);
         }
     }
 

@@ -14,8 +14,7 @@ use std::marker::PhantomData;
 /// A number that sums are kept in.
 pub trait Scalar: Copy + Default {
     fn plus(self, other: Self) -> Self;
-    /// `self + a * b`, rounded once if `fused`.
-    fn plus_product(self, a: Self, b: Self, fused: bool) -> Self;
+    fn times(self, other: Self) -> Self;
 }
 
 macro_rules! float_scalar {
@@ -27,8 +26,8 @@ macro_rules! float_scalar {
             }
 
             #[inline(always)]
-            fn plus_product(self, a: Self, b: Self, fused: bool) -> Self {
-                if fused { a.mul_add(b, self) } else { self + a * b }
+            fn times(self, other: Self) -> Self {
+                self * other
             }
         }
     )*};
@@ -42,8 +41,8 @@ impl Scalar for i32 {
     }
 
     #[inline(always)]
-    fn plus_product(self, a: Self, b: Self, _: bool) -> Self {
-        self.wrapping_add(a.wrapping_mul(b))
+    fn times(self, other: Self) -> Self {
+        self.wrapping_mul(other)
     }
 }
 
@@ -136,8 +135,6 @@ pub trait Arithmetic: 'static {
     type Register: Register;
     /// How many registers wide a tile of six rows can be without spilling: 2 or 4.
     const TILE_VECTORS: usize;
-    /// Whether the CPU has a fused multiply-add.
-    const FUSED: bool = true;
 
     /// Runs `R` with the instructions enabled.
     unsafe fn call<R: Routine>(args: &R::Args);

@@ -21,7 +21,6 @@ impl<T: Scalar + 'static, const N: usize, const WIDTH: usize> Arithmetic for Por
     type Scalar = T;
     type Register = [T; N];
     const TILE_VECTORS: usize = WIDTH;
-    const FUSED: bool = false;
 
     unsafe fn call<R: Routine>(args: &R::Args) {
         // SAFETY: the caller's promise.
@@ -39,7 +38,7 @@ impl<T: Scalar + 'static, const N: usize, const WIDTH: usize> Arithmetic for Por
     #[inline(always)]
     unsafe fn add_product(mut sum: [T; N], a: [T; N], b: [T; N]) -> [T; N] {
         for lane in 0..N {
-            sum[lane] = sum[lane].plus_product(a[lane], b[lane], Self::FUSED);
+            sum[lane] = sum[lane].plus(a[lane].times(b[lane]));
         }
         sum
     }

@@ -107,6 +107,7 @@ fn layers() -> Vec<Case> {
     let kernel_gradient = Window { padding: [0, 1], kernel_dilation: 2, ..Window::default() };
     vec![
         Case::image([2, 33, 40], 13, 3, 1),
+        Case::image([3, 32, 80], 11, 3, 1),
         Case::image([2, 3, 20], 30, 7, 2),
         Case::image([2, 20, 70], 9, 1, 1),
         Case::image([1, 1, 1], 90, 5, 1),
@@ -127,6 +128,54 @@ fn usual_layers_in_usual_orders() {
                 case.check(types, |index, element, sizes| Array::new(&mut rng, element, sizes, &nestings[index], 0));
             }
         }
+    }
+}
+
+#[test]
+fn wide_layers_of_three_by_three() {
+    let mut rng = Rng::with_seed(8);
+    let shapes = [([1, 48, 64], [18, 17]), ([40, 64, 48], [2, 3]), ([1, 528, 32], [12, 13]), ([1, 112, 176], [9, 16])];
+    for (sizes, image) in shapes {
+        for padding in [[1, 1], [2, 0], [-1, 4]] {
+            let spatial =
+                image.map(|size| (size, 3, Window { padding, reversed: rng.bool(), ..Window::default() })).into();
+            let case = Case { spatial, ..Case::image(sizes, 1, 1, 1) };
+            case.check([F32; 3], |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
+        }
+    }
+}
+
+/// Runs a 3 × 3 layer of 64 channels, last, on one 16 × 16 image.
+fn run_wide_layer(input: &[f32], kernel: &[f32]) -> Vec<f32> {
+    let image = Layout::strided(F32, &[1, 64, 16, 16], &[0, 1, 16 * 64, 64]);
+    let layouts = [image.clone(), Layout::strided(F32, &[64, 64, 3, 3], &[1, 64, 3 * 64 * 64, 64 * 64]), image];
+    let (plan, mut result) = (Case::image([1, 64, 64], 16, 3, 1).plan(Isa::best(), &layouts).unwrap(), input.to_vec());
+    plan.run(&THREADS[1], input, kernel, &mut result).unwrap();
+    result
+}
+
+#[test]
+fn an_infinity_reaches_only_its_windows() {
+    let mut input = vec![0.0; 16 * 16 * 64];
+    input[(5 * 16 + 8) * 64] = f32::INFINITY;
+    for (index, value) in run_wide_layer(&input, &vec![1.0; 9 * 64 * 64]).into_iter().enumerate() {
+        let is_near = (index / 64 / 16).abs_diff(5) <= 1 && (index / 64 % 16).abs_diff(8) <= 1;
+        assert_eq!(value, if is_near { f32::INFINITY } else { 0.0 });
+    }
+}
+
+#[test]
+fn a_wide_layer_is_accurate() {
+    let mut rng = Rng::with_seed(9);
+    let [input, kernel] = [16 * 16 * 64, 9 * 64 * 64].map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>());
+    let result = run_wide_layer(&input, &kernel);
+    for (pixel, output) in (1..15).flat_map(|x| (0..64).map(move |output| (x * 17, output))) {
+        let term = |step: usize| {
+            let source = pixel + step / 64 / 3 * 16 + step / 64 % 3 - 17;
+            f64::from(input[source * 64 + step % 64]) * f64::from(kernel[step * 64 + output])
+        };
+        let (exact, magnitude) = (0..9 * 64).map(term).fold((0.0, 0.0), |sums, x| (sums.0 + x, sums.1 + x.abs()));
+        assert!((f64::from(result[pixel * 64 + output]) - exact).abs() < f64::from(f32::EPSILON) * magnitude);
     }
 }
 

@@ -65,8 +65,8 @@ fn tiny_batches() {
 #[test]
 fn vectors_of_every_type() {
     for types in TYPES {
-        for (n, k) in [(1, 1000), (5, 7), (10, 200), (200, 10), (77, 131), (300, 65)] {
-            for (m, transposed) in [(1, 0), (1, 2), (3, 1), (3, 2), (3, 3)] {
+        for (n, k) in [(1, 1000), (5, 7), (10, 200), (200, 10), (77, 131), (403, 65)] {
+            for (m, transposed) in [(1, 0), (1, 2), (3, 1), (3, 2), (3, 3), (7, 0)] {
                 check_matrices([1, m, n, k], types, transposed);
                 check_matrices([1, n, m, k], types, transposed);
             }
@@ -74,9 +74,10 @@ fn vectors_of_every_type() {
     }
 }
 
-const LARGE_SHAPES: [[usize; 4]; 9] = [
+const LARGE_SHAPES: [[usize; 4]; 10] = [
     [1, 70, 300, 290],
-    [1, 8, 2100, 70],
+    [1, 8, 4500, 70],
+    [2, 5, 300, 1001],
     [1, 1, 4200, 150],
     [1, 20, 17, 9000],
     [1, 2, 9, 20_000],
