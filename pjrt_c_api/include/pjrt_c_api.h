@@ -11,6 +11,7 @@
 
 struct PJRT_Error;
 struct PJRT_Memory;
+struct XLA_FFI_CallFrame;
 
 #define PJRT_API_MAJOR 0
 

@@ -1,0 +1,61 @@
+//! This project's backend, in the settings that the tests run it in.
+
+use std::sync::LazyLock;
+
+use pjrt_cpu::{Array, Isa, Options, Program};
+use pjrt_cpu_ir::{Literal, Module};
+
+use crate::Outcome;
+
+const THREAD_COUNTS: [usize; 3] = [1, 2, 7];
+
+/// A backend whose arrays end at guard pages.
+pub struct Backend(pjrt_cpu::Backend);
+
+impl Backend {
+    fn new(isa: Isa, threads: usize, fold_constants: bool) -> Backend {
+        let mut options = Options::default();
+        (options.isa, options.threads, options.fold_constants, options.guard_pages) =
+            (isa, threads, fold_constants, true);
+        Backend(pjrt_cpu::Backend::new(options))
+    }
+
+    /// The best instruction set on two threads, with no constant folding.
+    pub fn without_folding() -> &'static Backend {
+        static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::new(Isa::best(), 2, false));
+        &BACKEND
+    }
+
+    /// For each instruction set that the CPU has, backends with 1, 2 and 7 threads.
+    pub fn by_instruction_set() -> &'static [[Backend; 3]] {
+        static BACKENDS: LazyLock<Vec<[Backend; 3]>> = LazyLock::new(|| {
+            Isa::available()
+                .into_iter()
+                .map(|isa| THREAD_COUNTS.map(|threads| Backend::new(isa, threads, true)))
+                .collect()
+        });
+        &BACKENDS
+    }
+
+    /// Compiles a program and runs it once.
+    pub fn run(&self, module: &Module, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
+        self.run_program(module.clone().into(), arguments)
+    }
+
+    /// As [`run`](Self::run), for a program that may span several devices. Fails if the run changes an argument.
+    pub fn run_program(&self, program: Program, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
+        let to_array = |literal: &Literal| Array::from_bytes(literal.shape().clone(), literal.bytes());
+        let arrays = arguments.iter().map(to_array).collect::<Result<Vec<_>, _>>()?;
+        let results = self.0.compile(program)?.run(&arrays)?;
+        if let Some(index) = arrays.iter().zip(arguments).position(|(after, before)| after.bytes() != before.bytes()) {
+            return Err(format!("the run changed argument {index}").into());
+        }
+        results.iter().map(|array| Ok(Literal::from_bytes(array.shape().clone(), array.bytes().to_vec())?)).collect()
+    }
+}
+
+impl std::fmt::Display for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, threads: {}", self.0.options().isa, self.0.options().threads)
+    }
+}

@@ -1,0 +1,97 @@
+//! Long runs of the conformance tests.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use pjrt_cpu_tests::backend::Backend;
+use pjrt_cpu_tests::{Tally, catch_panic, corpus, differential, random, shrink};
+
+/// Long runs of the conformance tests.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Name each case on standard error before it runs, to find one that crashes.
+    #[arg(long, global = true)]
+    trace: bool,
+}
+
+#[derive(Args)]
+struct Seeds {
+    /// The first seed.
+    first: u64,
+    /// The number of programs.
+    count: u64,
+}
+
+impl Seeds {
+    fn range(&self) -> Range<u64> {
+        self.first..self.first.saturating_add(self.count)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare the compiled code with the evaluator on random programs.
+    Random(Seeds),
+    /// Compare the evaluator with upstream's plugin on the operations of random programs.
+    Upstream(Seeds),
+    /// Print random programs as test files.
+    Show(Seeds),
+    /// Run files, or folders of files, that state their results with `check.*`.
+    Check { paths: Vec<PathBuf> },
+    /// Compare with upstream's plugin on files, or folders of files, with seeded arguments.
+    Compare { paths: Vec<PathBuf> },
+}
+
+struct Run {
+    tally: Tally,
+    trace: bool,
+}
+
+impl Run {
+    fn case(&mut self, name: &str, work: impl FnOnce(&mut Tally)) {
+        if self.trace {
+            eprintln!("{name}");
+        }
+        let known = self.tally.failures.len();
+        work(&mut self.tally);
+        self.tally.failures[known..].iter().for_each(|failure| println!("FAILED {failure}"));
+    }
+
+    fn seeds(&mut self, seeds: &Seeds, check: impl Fn(u64) -> pjrt_cpu_tests::Outcome) {
+        for seed in seeds.range() {
+            let name = format!("seed {seed}");
+            self.case(&name, |tally| tally.record(&name, catch_panic(|| check(seed))));
+        }
+    }
+
+    fn files(&mut self, paths: &[PathBuf], check: impl Fn(&Path, &mut Tally)) {
+        for file in paths.iter().flat_map(|path| corpus::files(path)) {
+            self.case(&file.display().to_string(), |tally| check(&file, tally));
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, trace } = Arguments::parse();
+    let mut run = Run { tally: Tally::default(), trace };
+    match command {
+        Command::Random(seeds) => run.seeds(&seeds, differential::check_seed),
+        Command::Upstream(seeds) => {
+            run.seeds(&seeds, |seed| differential::evaluator_against_upstream(&random::generate(seed)).map(drop));
+        }
+        Command::Show(seeds) => {
+            run.seeds(&seeds, |seed| shrink::test_file(&random::generate(seed)).map(|text| println!("{text}// -----")));
+        }
+        Command::Check { paths } => {
+            run.files(&paths, |file, tally| corpus::check_file(file, Backend::without_folding(), tally));
+        }
+        Command::Compare { paths } => run.files(&paths, corpus::compare_with_upstream),
+    }
+    let Tally { passed, skipped, failures } = run.tally;
+    eprintln!("{passed} passed, {} failed, {skipped} do not apply", failures.len());
+    if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

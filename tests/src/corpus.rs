@@ -1,0 +1,131 @@
+//! Files of test programs.
+
+use std::path::{Path, PathBuf};
+
+use pjrt_cpu::{ErrorKind, Program};
+use pjrt_cpu_ir::{Literal, Op};
+
+use crate::backend::Backend;
+use crate::checks::{self, Strictness};
+use crate::compare::{Limits, expect_within, finite_or_zero, magnitude, typical_magnitude};
+use crate::random::ordinary_array;
+use crate::{Failure, Outcome, Tally, catch_panic, upstream};
+
+/// Marks of the features that the backend refuses on purpose.
+const UNIMPLEMENTED: &[&str] =
+    &["!quant.", "stablehlo.infeed", "stablehlo.outfeed", "stablehlo.send", "stablehlo.recv", "tensor<?", "x?x"];
+
+/// The `.mlir` files of a folder in order, or the path itself if it is a file.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = path.read_dir() else { return vec![path.to_owned()] };
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "mlir"));
+    files.sort();
+    files
+}
+
+/// Puts a place in front of a failure. An error of the backend keeps its kind.
+pub fn in_context(failure: Failure, place: &str) -> Failure {
+    match failure.downcast::<pjrt_cpu::Error>() {
+        Ok(error) => error.context(place).into(),
+        Err(other) => format!("{place}: {other}").into(),
+    }
+}
+
+/// Runs the cases of a file of programs with `check.*` operations.
+pub fn check_file(path: &Path, backend: &Backend, tally: &mut Tally) {
+    let text = match std::fs::read_to_string(path) {
+        Ok(text) => text,
+        Err(error) => return tally.record(path.display(), Err(error.into())),
+    };
+    let is_recorded = path.parent().is_some_and(|folder| folder.ends_with("testdata"));
+    let strictness = if is_recorded { Strictness::Recorded } else { Strictness::AsStated };
+    for (index, case) in text.split("// -----").enumerate() {
+        // The rest test the printing and the probes of StableHLO's own interpreter.
+        if !case.contains("check.expect") || case.contains("interpreter.probe") {
+            continue;
+        }
+        let outcome = match case.contains("interpreter.run_parallel") {
+            true => catch_panic(|| run_parallel(case, backend)),
+            false => checks::run_text(case, backend, strictness),
+        };
+        let name = format!("{} #{index}", path.display());
+        match outcome {
+            Ok(0) => tally.record(name, Err("no check ran".into())),
+            Err(failure) if is_refused_on_purpose(case, &failure) => tally.skipped += 1,
+            outcome => tally.record(name, outcome.map(drop)),
+        }
+    }
+}
+
+fn is_refused_on_purpose(case: &str, failure: &Failure) -> bool {
+    failure.downcast_ref::<pjrt_cpu::Error>().is_some_and(|error| error.kind() == ErrorKind::Unimplemented)
+        && UNIMPLEMENTED.iter().any(|mark| case.contains(mark))
+}
+
+/// Runs a case whose `main` starts one function on a grid of replicas and partitions.
+fn run_parallel(case: &str, backend: &Backend) -> Outcome<usize> {
+    let (before, rest) = case.split_once("[[@").ok_or("it names no programs")?;
+    let (grid, after) = rest.split_once("]]").ok_or("its list of programs has no end")?;
+    let function = grid.split([',', ']']).next().unwrap_or_default();
+    let (replicas, devices) = (grid.matches('[').count() + 1, grid.matches('@').count() + 1);
+    let text = format!("{before}0{after}");
+    let program = Program::from(checks::read(&text, function)?).with_devices(replicas, devices / replicas)?;
+
+    let (mut values, mut count) = (Vec::<Vec<Literal>>::new(), 0);
+    for instruction in checks::read(&text, "main")?.entry.instructions() {
+        let operands: Vec<_> =
+            instruction.operands.iter().map(|v| values[v.instruction()][v.result()].clone()).collect();
+        values.push(match &instruction.op {
+            Op::CustomCall(call) if call.target.starts_with("check.") => {
+                count += 1;
+                checks::verify(call, &operands, Strictness::AsStated).map(|()| Vec::new())?
+            }
+            Op::CustomCall(_) => backend.run_program(program.clone(), &operands)?,
+            _ => pjrt_cpu_eval::evaluate_instruction(instruction, &operands.iter().collect::<Vec<_>>())?,
+        });
+    }
+    Ok(count)
+}
+
+/// Runs a program on seeded arguments, on our backend and on upstream's plugin.
+pub fn compare_with_upstream(path: &Path, tally: &mut Tally) {
+    let outcome = catch_panic(|| {
+        let text = std::fs::read_to_string(path)?;
+        // These need handlers that R registers.
+        if text.contains("custom_call") {
+            return pjrt_cpu_stablehlo::read_text(&text).map(|_| false).map_err(Into::into);
+        }
+        compare_text(&text)
+    });
+    match outcome {
+        Ok(false) => tally.skipped += 1,
+        outcome => tally.record(path.display(), outcome.map(drop)),
+    }
+}
+
+/// Gives `false` if both sides refuse the program.
+fn compare_text(text: &str) -> Outcome<bool> {
+    /// In units of epsilon. It covers chains of operations, and the coarser of upstream's special functions.
+    const ERROR: f64 = 256.0;
+    let program = pjrt_loader::Program::Mlir(text.as_bytes());
+    let module = match pjrt_cpu_stablehlo::read_text(text) {
+        Ok(module) => module,
+        Err(_) if upstream::upstream().compile(program).is_err() => return Ok(false),
+        Err(error) => return Err(error.into()),
+    };
+    let mut rng = fastrand::Rng::with_seed(1);
+    let arguments: Vec<_> =
+        module.entry.parameter_shapes().map(|shape| ordinary_array(&mut rng, shape.clone())).collect();
+    let theirs = upstream::run(upstream::upstream(), program, &arguments).map_err(|e| in_context(e, "upstream"))?;
+    let ours = Backend::without_folding().run(&module, &arguments)?;
+    if ours.len() != theirs.len() {
+        return Err(format!("there are {} results, not {}", ours.len(), theirs.len()).into());
+    }
+    for (ours, theirs) in ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs) {
+        let relative = Limits::of(theirs.shape().element).map_or(0.0, |limits| ERROR * limits.epsilon);
+        let typical = typical_magnitude(theirs);
+        expect_within(ours, theirs, |_, value| relative * (finite_or_zero(magnitude(value)) + typical))?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,121 @@
+//! Comparing the compiled code, the reference evaluator and upstream's plugin.
+
+use pjrt_cpu_eval::evaluate_instruction;
+use pjrt_cpu_ir::{BinaryOp, Builder, ElementType, Instruction, Literal, Module, Op, Scalar, UnaryOp, Value};
+use pjrt_loader::Program;
+
+use crate::backend::Backend;
+use crate::compare::{Limits, expect_identical, expect_within, parts};
+use crate::oracle::{Trace, judge};
+use crate::shrink::{shrink, test_file};
+use crate::{Case, Outcome, catch_panic, upstream};
+
+/// Checks a case, written as text and read back, on every instruction set and on 1, 2 and 7 threads.
+pub fn against_evaluator(case: &Case) -> Outcome {
+    catch_panic(|| {
+        let text = pjrt_cpu_stablehlo::write(&Module::new("case", case.computation.clone()))?;
+        let module = pjrt_cpu_stablehlo::read_text(&text)?;
+        let mut judged = Vec::new();
+        for backends in Backend::by_instruction_set() {
+            let blame = |backend: &Backend, failure| format!("{failure} ({backend})");
+            let run = |backend: &Backend| backend.run(&module, &case.arguments).map_err(|error| blame(backend, error));
+            let results = run(&backends[0])?;
+            if results.len() != case.computation.results().len() {
+                return Err(format!("there are {} results", results.len()).into());
+            }
+            if results != judged {
+                Trace::judging(case, &results).map_err(|failure| blame(&backends[0], failure))?;
+            }
+            for backend in &backends[1..] {
+                let mut pairs = run(backend)?.into_iter().zip(&results);
+                pairs
+                    .try_for_each(|(threaded, alone)| expect_identical(&threaded, alone))
+                    .map_err(|failure| blame(backend, format!("threads change a result: {failure}").into()))?;
+            }
+            judged = results;
+        }
+        Ok(())
+    })
+}
+
+/// How much less accurate than the contract upstream's functions may be.
+const UPSTREAM_SLACK: f64 = 16.0;
+
+/// Checks that the evaluator gives each operation of a case the meaning that upstream's plugin gives it.
+///
+/// Upstream contracts and rewrites chains of arithmetic, so each operation gets arguments of its own. Returns the
+/// number of operations compared.
+pub fn evaluator_against_upstream(case: &Case) -> Outcome<usize> {
+    let trace = Trace::of(case)?;
+    let (mut builder, mut results, mut steps) = (Builder::new(), Vec::<Value>::new(), Vec::new());
+    for instruction in case.computation.instructions() {
+        let operands = trace.operands(instruction);
+        if upstream_can_vouch_for(instruction, &operands) {
+            let operands: Vec<_> = operands.into_iter().map(|operand| tamed(instruction, operand)).collect();
+            let parameters: Vec<_> =
+                operands.iter().map(|operand| builder.parameter(operand.shape().clone())).collect();
+            results.extend(builder.copy(instruction, &parameters));
+            steps.push((instruction, operands));
+        }
+    }
+    if steps.is_empty() {
+        return Ok(0);
+    }
+    let text = pjrt_cpu_stablehlo::write(&Module::new("operations", builder.finish(&results)?))?;
+    let arguments: Vec<_> = steps.iter().flat_map(|(_, operands)| operands.iter().cloned()).collect();
+    let mut results = upstream::run(upstream::upstream(), Program::Mlir(text.as_bytes()), &arguments)?.into_iter();
+    for (instruction, operands) in &steps {
+        let operands: Vec<_> = operands.iter().collect();
+        for (expected, actual) in evaluate_instruction(instruction, &operands)?.iter().zip(&mut results) {
+            // Upstream flushes subnormal results, and does not order the two zeros.
+            let flushed = Limits::of(expected.shape().element).map_or(0.0, |limits| limits.smallest_normal);
+            expect_within(&actual, expected, |_, _| flushed)
+                .or_else(|_| judge(instruction, &operands, &actual, expected, UPSTREAM_SLACK))
+                .map_err(|failure| format!("upstream's {failure}, from {operands:?}"))?;
+        }
+    }
+    Ok(steps.len())
+}
+
+fn upstream_can_vouch_for(instruction: &Instruction, operands: &[&Literal]) -> bool {
+    let mut shapes = operands.iter().map(|operand| operand.shape()).chain(&instruction.shapes);
+    let has_usual_types = shapes.all(|shape| shape.element.bits() >= 16 || is_plain_byte(shape.element));
+    has_usual_types
+        && match instruction.op {
+            Op::Parameter(_) | Op::Constant(_) => false,
+            // Their bodies are chains.
+            Op::While | Op::Case | Op::Map => false,
+            // These are newer than that plugin.
+            Op::Fma | Op::Unary(UnaryOp::Exp2 | UnaryOp::Log2) | Op::Binary(BinaryOp::MulHi) => false,
+            _ => true,
+        }
+}
+
+fn is_plain_byte(element: ElementType) -> bool {
+    matches!(element, ElementType::Pred | ElementType::S8 | ElementType::U8)
+}
+
+/// An operand without the values on which the contract differs from upstream on purpose.
+fn tamed(instruction: &Instruction, operand: &Literal) -> Literal {
+    let Some(limits) = Limits::of(operand.shape().element) else { return operand.clone() };
+    let orders = matches!(instruction.op, Op::Clamp | Op::Binary(BinaryOp::Maximum | BinaryOp::Minimum));
+    let loses_nan = orders || !instruction.regions.is_empty();
+    let tame =
+        |x: f64| if (x != 0.0 && x.abs() < limits.smallest_normal) || (loses_nan && x.is_nan()) { 1.0 } else { x };
+    Literal::from_fn(operand.shape().clone(), |at| {
+        let [real, imaginary] = parts(operand.get(at)).map(tame);
+        Scalar::Complex(real, imaginary)
+    })
+}
+
+/// Checks the case of a seed with [`against_evaluator`]. A failure is shrunk, and ends with a ready test file.
+pub fn check_seed(seed: u64) -> Outcome {
+    let case = crate::random::generate(seed);
+    if against_evaluator(&case).is_ok() {
+        return Ok(());
+    }
+    let small = shrink(case, |case| against_evaluator(case).is_err());
+    let failure = against_evaluator(&small).err().unwrap_or_else(|| "it fails only now and then".into());
+    let file = catch_panic(|| test_file(&small)).unwrap_or_else(|_| small.computation.to_string());
+    Err(format!("{failure}\n{file}").into())
+}

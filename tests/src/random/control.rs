@@ -1,0 +1,105 @@
+//! Steps with regions, and random bits.
+
+use pjrt_cpu_ir::{Direction, ElementType, Op, RngAlgorithm, Shape, Value};
+
+use super::{Generator, elementwise};
+
+const DEEPEST_NESTING: usize = 2;
+
+/// Takes a few steps in a region, and gives values of these shapes that mostly depend on them.
+fn body(g: &mut Generator, results: &[Shape]) -> Vec<Value> {
+    let steps = g.rng.usize(1..6);
+    g.take_steps(steps);
+    results.iter().map(|shape| result(g, shape)).collect()
+}
+
+fn result(g: &mut Generator, shape: &Shape) -> Value {
+    let fitting: Vec<_> = g.pool.iter().copied().filter(|&value| g.shape(value).dims == shape.dims).collect();
+    let Some(&latest) = fitting.last() else { return g.like(shape) };
+    let value = if g.chance(50) { latest } else { g.choose(&fitting) };
+    let value = g.convert(value, shape.element);
+    // Writing the last value of the body into part of the state, as a scan does, keeps that value in use.
+    let last = g.pool[g.pool.len() - 1];
+    let part = g.shape(last);
+    if part.rank() > shape.rank()
+        || part.dims.iter().rev().zip(shape.dims.iter().rev()).any(|(a, b)| a > b)
+        || g.chance(30)
+    {
+        return value;
+    }
+    let (last, dims) =
+        (g.convert(last, shape.element), [vec![1; shape.rank() - part.rank()], part.dims.to_vec()].concat());
+    let (update, start) = (g.builder.reshape(last, &dims), g.pool[0]);
+    g.builder.dynamic_update_slice(value, update, &vec![start; shape.rank()])
+}
+
+/// An `s32` scalar followed by some earlier values, and their shapes.
+fn state(g: &mut Generator, first: Value) -> (Vec<Value>, Vec<Shape>) {
+    let values: Vec<_> = [first].into_iter().chain((0..g.rng.usize(1..4)).map(|_| g.pick())).collect();
+    let shapes = values.iter().map(|&value| g.shape(value)).collect();
+    (values, shapes)
+}
+
+fn keep_all(g: &mut Generator, values: &[Value]) -> Value {
+    g.pool.extend(values);
+    g.choose(values)
+}
+
+pub(super) fn while_loop(g: &mut Generator) -> Value {
+    if g.depth >= DEEPEST_NESTING {
+        return elementwise::binary(g);
+    }
+    let start = pjrt_cpu_ir::Literal::scalar(ElementType::S32, g.choose(&[0, 0, 0, 1, -1]));
+    let counter = if g.chance(70) { g.builder.constant(start) } else { g.input(start) };
+    let (operands, shapes) = state(g, counter);
+    let (end, step) =
+        (g.choose(if g.limit > 100 { &[0, 1, 2, 3, 4] } else { &[0, 1, 3, 6, 19] }), g.choose(&[1, 1, 1, 2]));
+    let condition = g.region(&shapes, |g, state| {
+        let end = g.builder.splat_like(state[0], end);
+        vec![g.builder.compare(Direction::Lt, state[0], end)]
+    });
+    let body = g.region(&shapes, |g, state| {
+        let step = g.builder.splat_like(state[0], step);
+        [vec![g.builder.add(state[0], step)], body(g, &shapes[1..])].concat()
+    });
+    let results = g.push(Op::While, &operands, vec![condition, body]);
+    keep_all(g, &results[1..])
+}
+
+pub(super) fn case(g: &mut Generator) -> Value {
+    if g.depth >= DEEPEST_NESTING {
+        return elementwise::select(g);
+    }
+    let index = g.like(&Shape::scalar(ElementType::S32));
+    let (arguments, shapes) = state(g, index);
+    let branches = (0..g.rng.usize(1..4)).map(|_| g.region(&shapes, |g, _| body(g, &shapes[1..]))).collect();
+    let results = g.push(Op::Case, &[&[index], &arguments[..]].concat(), branches);
+    keep_all(g, &results)
+}
+
+pub(super) fn map_or_barrier(g: &mut Generator) -> Value {
+    let x = g.pick();
+    let operands = [x, g.like_value(x)];
+    if g.chance(50) {
+        let results = g.push(Op::Barrier, &operands, Vec::new());
+        return keep_all(g, &results);
+    }
+    let scalar = Shape::scalar(g.element_of(x));
+    let function = g.region(&[scalar.clone(), scalar], |g, _| {
+        let first = elementwise::binary(g);
+        g.pool.push(first);
+        vec![elementwise::select(g)]
+    });
+    g.push(Op::Map, &operands, vec![function])[0]
+}
+
+pub(super) fn random_bits(g: &mut Generator) -> Value {
+    use ElementType::*;
+    let (algorithm, words) =
+        g.choose(&[(RngAlgorithm::ThreeFry, 2), (RngAlgorithm::Philox, 2), (RngAlgorithm::Philox, 3)]);
+    let state = g.like(&Shape::new(U64, &[words]));
+    let shapes = [g.shape(state), Shape::new(g.choose(&[U8, U16, U32, U32, U64]), &g.dims())].into_iter().collect();
+    let results = g.builder.push_many(Op::RngBitGenerator(algorithm), &[state], Vec::new(), shapes);
+    g.pool.push(results[0]);
+    results[1]
+}

@@ -1,0 +1,341 @@
+//! Seeded random programs of many operations.
+//!
+//! Rounding differences would grow without bound along a chain of operations. So a generated program returns every
+//! value that a backend may round in its own way (see [`crate::oracle`]), and all its other values have one right
+//! answer. Sums of floats stay hidden only when they add small integers, which is exact in any order.
+
+mod control;
+mod data;
+mod elementwise;
+mod indexing;
+mod linear;
+mod movement;
+mod reduction;
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use pjrt_cpu_ir::{BinaryOp, Builder, Dims, Direction, ElementType, Literal, Op, Region, Shape, Value, Values};
+
+pub use data::{ordinary_array, random_array};
+
+use crate::Case;
+use crate::oracle::may_round;
+
+/// Adds at least one operation, and gives the value that later ones may use.
+type Step = fn(&mut Generator) -> Value;
+
+/// The kinds of step, with their weights.
+const STEPS: &[(usize, Step)] = &[
+    (12, elementwise::unary),
+    (22, elementwise::binary),
+    (5, elementwise::select),
+    (2, elementwise::clamp_or_fma),
+    (5, elementwise::convert),
+    (2, elementwise::bits),
+    (5, movement::broadcast),
+    (5, movement::reshape),
+    (5, movement::transpose),
+    (2, movement::reverse),
+    (5, movement::slice),
+    (3, movement::pad),
+    (3, movement::concatenate),
+    (3, indexing::dynamic_slice),
+    (3, indexing::dynamic_update_slice),
+    (3, indexing::gather),
+    (3, indexing::scatter),
+    (8, reduction::reduce),
+    (2, reduction::arg_max),
+    (2, reduction::reduce_window),
+    (1, reduction::cumulate),
+    (1, reduction::select_and_scatter),
+    (2, reduction::sort),
+    (1, reduction::top_k),
+    (5, linear::dot),
+    (2, linear::convolution),
+    (1, linear::transform_or_solve),
+    (3, control::while_loop),
+    (2, control::case),
+    (1, control::map_or_barrier),
+    (1, control::random_bits),
+];
+
+/// The case that a seed stands for.
+pub fn generate(seed: u64) -> Case {
+    let mut rng = Rng::with_seed(seed);
+    // Tiny arrays become scalar code, middling ones vector loops with tails, and large ones are split over threads.
+    let (sizes, limit, steps): (&[usize], _, _) = match rng.usize(..100) {
+        0..30 => (&[1, 2, 3, 4], 32, 20),
+        30..34 => (&[0, 1, 2, 5], 64, 12),
+        34..85 => (&[1, 2, 3, 5, 7, 8, 9, 16, 17, 31, 32, 33], 600, 14),
+        85..98 => (&[1, 3, 8, 16, 37, 64, 100, 129, 515], 6000, 9),
+        _ => (&[3, 32, 67, 256, 301, 1024, 4099], 150_000, 5),
+    };
+    let sizes = (0..4).map(|_| sizes[rng.usize(..sizes.len())]).collect();
+    let steps = rng.usize(2..=steps);
+    let mut generator = Generator::new(rng, sizes, limit, 0);
+    let shape = Shape::new(generator.element(), &generator.dims());
+    let first = generator.argument(shape);
+    generator.pool.push(first);
+    generator.take_steps(steps);
+    generator.into_case()
+}
+
+struct Generator {
+    rng: Rng,
+    builder: Builder,
+    /// The values that later steps choose from.
+    pool: Vec<Value>,
+    arguments: Vec<Literal>,
+    /// The values that a backend may round in its own way.
+    rounded: Vec<Value>,
+    /// The sizes that new dimensions have. They are few, so that shapes often agree.
+    sizes: Vec<usize>,
+    /// About the most elements that an array has.
+    limit: usize,
+    /// The number of regions around the computation.
+    depth: usize,
+}
+
+impl Generator {
+    fn new(rng: Rng, sizes: Vec<usize>, limit: usize, depth: usize) -> Generator {
+        let (pool, arguments, rounded) = Default::default();
+        Generator { rng, builder: Builder::new(), pool, arguments, rounded, sizes, limit, depth }
+    }
+
+    fn take_steps(&mut self, count: usize) {
+        let total = STEPS.iter().map(|(weight, _)| weight).sum();
+        for _ in 0..count {
+            let ticket = self.rng.usize(..total);
+            let mut tickets = STEPS.iter().flat_map(|&(weight, step)| std::iter::repeat_n(step, weight));
+            let value = tickets.nth(ticket).expect("the ticket is below the total")(self);
+            if self.shape(value).count() <= 2 * self.limit {
+                self.pool.push(value);
+            }
+        }
+    }
+
+    fn into_case(mut self) -> Case {
+        let used: Vec<Value> = self.builder.instructions().iter().flat_map(|i| i.operands.iter().copied()).collect();
+        let mut results = self.rounded.clone();
+        for value in self.pool.clone() {
+            if (!used.contains(&value) || self.chance(6)) && !results.contains(&value) {
+                results.push(value);
+            }
+        }
+        if results.is_empty() || self.chance(3) {
+            results.push(self.pick());
+        }
+        let computation = self.builder.finish(&results).expect("generated programs are valid");
+        Case { computation, arguments: self.arguments }
+    }
+
+    /// Builds a region, with its parameters as the pool.
+    fn region(&mut self, parameters: &[Shape], body: impl FnOnce(&mut Generator, &[Value]) -> Vec<Value>) -> Region {
+        let mut inner = Generator::new(self.rng.fork(), self.sizes.clone(), self.limit, self.depth + 1);
+        let parameters: Vec<_> = parameters.iter().map(|shape| inner.builder.parameter(shape.clone())).collect();
+        inner.pool.clone_from(&parameters);
+        let results = body(&mut inner, &parameters);
+        Arc::new(inner.builder.finish(&results).expect("generated regions are valid"))
+    }
+
+    fn binary_region(&mut self, op: BinaryOp, element: ElementType) -> Region {
+        self.builder.binary_region(op, element).expect("the function is defined for the type")
+    }
+
+    fn push(&mut self, op: Op, operands: &[Value], regions: Vec<Region>) -> Values {
+        self.builder.push_inferred(op, operands, regions, &[])
+    }
+
+    /// Whether values can be made results, so that rounding operations are allowed.
+    fn can_round(&self) -> bool {
+        self.depth == 0
+    }
+
+    /// Makes a value a result if its operation may round. In a region, where that is impossible, gives `instead`.
+    fn expose_or(&mut self, value: Value, instead: Value) -> Value {
+        let instruction = self.builder.definition(value);
+        if !may_round(instruction, self.builder.shape(instruction.operands[0]).element) {
+            return value;
+        }
+        if !self.can_round() {
+            return instead;
+        }
+        self.rounded.push(value);
+        value
+    }
+
+    fn chance(&mut self, percent: usize) -> bool {
+        self.rng.usize(..100) < percent
+    }
+
+    fn choose<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.rng.usize(..options.len())]
+    }
+
+    fn shape(&self, value: Value) -> Shape {
+        self.builder.shape(value).clone()
+    }
+
+    fn element_of(&self, value: Value) -> ElementType {
+        self.builder.shape(value).element
+    }
+
+    fn element(&mut self) -> ElementType {
+        use ElementType::*;
+        match self.rng.usize(..100) {
+            0..32 => F32,
+            32..46 => F64,
+            46..58 => S32,
+            58..93 => self.choose(&[Pred, S8, S16, S64, U8, U16, U32, U64, F16, BF16, C64, C128]),
+            _ => self.rng.choice(ElementType::ALL).copied().filter(|&element| element != Token).unwrap_or(F32),
+        }
+    }
+
+    /// A size by which `count` elements can be multiplied within the limit.
+    fn size_beside(&mut self, count: usize) -> usize {
+        let size = self.sizes[self.rng.usize(..self.sizes.len())];
+        size.min((self.limit / count.max(1)).max(1))
+    }
+
+    fn dims(&mut self) -> Dims {
+        let mut dims = Dims::new();
+        for _ in 0..self.choose(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5]) {
+            dims.push(self.size_beside(dims.iter().map(|&size| size.max(1)).product()));
+        }
+        self.rng.shuffle(&mut dims);
+        dims
+    }
+
+    /// The numbers below `count`, in random order.
+    fn permutation(&mut self, count: usize) -> Dims {
+        let mut order: Dims = (0..count).collect();
+        self.rng.shuffle(&mut order);
+        order
+    }
+
+    /// Some of the numbers below `count`, ascending.
+    fn subset(&mut self, count: usize) -> Dims {
+        (0..count).filter(|_| self.rng.bool()).collect()
+    }
+
+    /// An earlier value, most often the latest.
+    fn pick(&mut self) -> Value {
+        let back = if self.chance(60) { 0 } else { self.rng.usize(..self.pool.len()) };
+        self.pool[self.pool.len() - 1 - back]
+    }
+
+    /// An earlier value, converted unless its element type is accepted.
+    fn pick_as(&mut self, accept: impl Fn(ElementType) -> bool) -> Value {
+        let value = self.pick();
+        let mut element = self.element_of(value);
+        while !accept(element) {
+            element = self.element();
+        }
+        self.convert(value, element)
+    }
+
+    /// A value with at least one dimension and one element.
+    fn pick_filled(&mut self, accept: impl Fn(ElementType) -> bool) -> Value {
+        let value = self.pick_as(accept);
+        let shape = self.shape(value);
+        if shape.rank() > 0 && shape.count() > 0 {
+            return value;
+        }
+        let size = self.size_beside(1).max(1);
+        self.like(&Shape::new(shape.element, &[size]))
+    }
+
+    fn convert(&mut self, value: Value, element: ElementType) -> Value {
+        let from = self.element_of(value);
+        // Types without NaN turn it into a number whose sign is that of the NaN, which arithmetic leaves open.
+        let value =
+            if element.is_float() && element.bits() < 8 && from != element { self.tidy_nan(value) } else { value };
+        self.builder.convert(value, element)
+    }
+
+    /// The same numbers, with one fixed NaN for all NaNs.
+    fn tidy_nan(&mut self, value: Value) -> Value {
+        if !self.element_of(value).real().is_float() {
+            return value;
+        }
+        let is_number = self.builder.compare(Direction::Eq, value, value);
+        let nan = self.builder.splat_like(value, f64::NAN);
+        self.builder.select(is_number, value, nan)
+    }
+
+    /// Integers from -3 to 3 in the same type, or the value itself if it has no rounding to fear.
+    fn small_integers(&mut self, value: Value) -> Value {
+        let element = self.element_of(value);
+        if !element.real().is_float() {
+            return value;
+        }
+        let whole = self.builder.convert(value, ElementType::S32);
+        let four = self.builder.splat_like(whole, 4);
+        let small = self.builder.binary(BinaryOp::Remainder, whole, four);
+        self.builder.convert(small, element)
+    }
+
+    /// A new parameter, or in a region a constant.
+    fn argument(&mut self, shape: Shape) -> Value {
+        let literal = random_array(&mut self.rng, shape.clone());
+        self.input(literal)
+    }
+
+    fn input(&mut self, literal: Literal) -> Value {
+        if self.depth > 0 || (literal.shape().count() <= 64 && self.chance(15)) {
+            return self.builder.constant(literal);
+        }
+        self.arguments.push(literal.clone());
+        self.builder.parameter(literal.shape().clone())
+    }
+
+    /// Any value of this shape, made of earlier values where they fit.
+    fn like(&mut self, shape: &Shape) -> Value {
+        let fitting: Vec<_> =
+            self.pool.iter().filter_map(|&v| Some((v, embedding(&self.shape(v).dims, &shape.dims)?))).collect();
+        match self.rng.usize(..100) {
+            0..55 if !fitting.is_empty() => {
+                let (value, axes) = &fitting[self.rng.usize(..fitting.len())];
+                let value = self.convert(*value, shape.element);
+                self.builder.broadcast(value, &shape.dims, axes)
+            }
+            55..70 => {
+                let number = self.choose(&[0.0, -0.0, 1.0, 1.0, -1.0, 2.0, 0.5, 3.0, 7.0, 0.1, 32.0, f64::INFINITY]);
+                self.builder.splat(shape, number)
+            }
+            70..75 if shape.rank() > 0 => {
+                let iota = self.builder.iota(shape.with_element(ElementType::S32), self.rng.usize(..shape.rank()));
+                self.builder.convert(iota, shape.element)
+            }
+            75..85 => {
+                let axes = self.subset(shape.rank());
+                let part = self.argument(Shape::new(shape.element, &shape.sizes_of(&axes)));
+                self.builder.broadcast(part, &shape.dims, &axes)
+            }
+            _ => self.argument(shape.clone()),
+        }
+    }
+
+    fn like_value(&mut self, value: Value) -> Value {
+        self.like(&self.shape(value))
+    }
+}
+
+/// For each dimension of `part`, an axis of `whole` with its size. The last axes are preferred.
+fn embedding(part: &[usize], whole: &[usize]) -> Option<Dims> {
+    let mut free = (0..whole.len()).rev();
+    let mut axes: Dims =
+        part.iter().rev().map(|&size| free.find(|&axis| whole[axis] == size)).collect::<Option<_>>()?;
+    axes.reverse();
+    Some(axes)
+}
+
+fn any(_: ElementType) -> bool {
+    true
+}
+
+/// The types that programs really compute in.
+fn is_common(element: ElementType) -> bool {
+    element.bits() >= 16 || matches!(element, ElementType::S8 | ElementType::U8)
+}

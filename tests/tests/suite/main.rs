@@ -1,0 +1,7 @@
+//! The tests of the whole backend, in one binary.
+
+mod abi;
+mod c_api;
+mod conformance;
+mod ffi;
+mod runner;
