@@ -1,0 +1,160 @@
+//! The tool as a user runs it.
+
+use std::process::Command;
+
+use pjrt_cpu_tests::environment::{output_of, python, site_packages};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const SUBTRACT: &str = "func.func @main(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %c = stablehlo.subtract %a, %b : tensor<2x3xf32>
+  return %c : tensor<2x3xf32>
+}";
+
+struct Folder(TempDir);
+
+struct Outcome {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Folder {
+    fn with_program(text: &str) -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        folder.write("program", text.as_bytes());
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        std::fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn numpy(&self, script: &str) -> String {
+        output_of(python().current_dir(&self.0).args(["-c", &format!("import numpy as np, ml_dtypes\n{script}")]))
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pjrt-run"));
+        let environment = site_packages().ancestors().nth(3).unwrap();
+        let output =
+            command.current_dir(&self.0).env("VIRTUAL_ENV", environment).args(arguments.split(' ')).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Outcome { code: output.status.code().expect("no signal ended it"), stdout, stderr }
+    }
+
+    fn json(&self, arguments: &str, code: i32) -> Value {
+        let outcome = self.run(&format!("{arguments} --json"));
+        assert_eq!(outcome.code, code, "{}", outcome.stderr);
+        serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
+    fn fails(&self, arguments: &str, code: i32, message: &str) {
+        let outcome = self.run(arguments);
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (code, ""), "{arguments}: {}", outcome.stderr);
+        assert!(outcome.stderr.contains(message), "{arguments}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn npy_files_of_any_order_and_endianness_go_in_and_come_out() {
+    let folder = Folder::with_program(SUBTRACT);
+    folder.numpy(
+        "x = np.arange(6).reshape(2, 3)
+np.save('a', np.asfortranarray(10 * x, 'f4'))
+np.save('b', x.astype('>f4'))",
+    );
+    let outcome = folder.run("run program a.npy b.npy -o c.npy");
+    assert_eq!(outcome.stdout, "result 0: f32[2,3] = [0.0, 9.0, 18.0, 27.0, 36.0, 45.0]\n");
+    assert_eq!(
+        folder.numpy("c = np.load('c.npy'); print(c.dtype, c.tolist())"),
+        "float32 [[0.0, 9.0, 18.0], [27.0, 36.0, 45.0]]\n"
+    );
+}
+
+#[test]
+fn types_that_numpy_lacks_take_the_type_of_the_parameter() {
+    let folder = Folder::with_program(&SUBTRACT.replace("f32", "bf16"));
+    folder.numpy(
+        "np.save('a', np.full((2, 3), 2.5, ml_dtypes.bfloat16)); np.save('b', np.ones((2, 3), ml_dtypes.bfloat16))",
+    );
+    assert_eq!(folder.run("run program a.npy b.npy -o c.npy").code, 0);
+    assert_eq!(folder.numpy("print(np.load('c.npy').view(ml_dtypes.bfloat16)[1, 2])"), "1.5\n");
+}
+
+#[test]
+fn safetensors_go_in_by_name_and_come_out() {
+    let folder = Folder::with_program(SUBTRACT);
+    let [ones, fives] = [1f32, 5.0].map(|value| value.to_le_bytes().repeat(6));
+    let view = |bytes| safetensors::tensor::TensorView::new(safetensors::Dtype::F32, vec![2, 3], bytes).unwrap();
+    folder.write(
+        "in.safetensors",
+        &safetensors::serialize([("arg10", view(&ones)), ("arg2", view(&fives))], None).unwrap(),
+    );
+
+    assert_eq!(folder.run("run program in.safetensors -o out.safetensors").code, 0);
+    let json = folder.json("run program in.safetensors:arg10 out.safetensors:result0", 0);
+    assert_eq!(json["results"], json!([{ "type": "f32", "dims": [2, 3], "values": vec![-3.0; 6] }]));
+    folder.fails("run program in.safetensors:arg1", 4, "the file has arg2, arg10");
+}
+
+#[test]
+fn the_seed_decides_the_random_arguments_and_untidy_text_reads_the_same() {
+    let (clean, untidy) = (Folder::with_program(SUBTRACT), SUBTRACT.replace('\n', " // note\r\n").replace("  ", "\t"));
+    let untidy = Folder::with_program(&format!("\u{feff}{untidy}"));
+    assert_eq!(clean.json("run program --seed 1", 0), untidy.json("run program --seed 1", 0));
+    assert_eq!(clean.json("run program --seed 1", 0), untidy.json("run program --seed 1 --plugin xla-cpu", 0));
+    assert_ne!(clean.json("run program --seed 1", 0), clean.json("run program --seed 2", 0));
+}
+
+#[test]
+fn each_kind_of_failure_has_its_exit_code_and_names_the_cause() {
+    let folder = Folder::with_program(SUBTRACT);
+    folder.numpy(
+        "np.save('a', np.zeros((2, 3), 'f4')); np.save('wide', np.zeros((2, 3))); np.save('text', np.array(['a']))",
+    );
+    let whole = std::fs::read(folder.0.path().join("a.npy")).unwrap();
+    folder.write("cut.npy", &whole[..whole.len() - 1]);
+    folder.write("typo", SUBTRACT.replace("%a, %b :", "%a, %b ;").as_bytes());
+
+    folder.fails("run program --threads 0", 2, "--threads");
+    folder.fails("run program -o a.npy -o b.npy", 2, "each of the 1 results");
+    folder.fails("run missing", 3, "missing");
+    folder.fails("run typo", 3, &format!("%a, %b ; tensor<2x3xf32>\n{:>37}", "^"));
+    folder.fails("run program a.npy", 4, "takes 2 arrays");
+    folder.fails("run program a.npy wide.npy", 4, "wide.npy holds f64[2,3], but parameter 1 is f32[2,3]");
+    folder.fails("run program a.npy text.npy", 4, "not a number");
+    folder.fails("run program a.npy cut.npy", 4, "cut.npy");
+    folder.fails("run program a.npy program", 4, "neither");
+    folder.fails("devices --plugin abacus", 5, "PJRT_PLUGIN_PATH_ABACUS");
+    assert_eq!(folder.json("run missing", 3)["exit_code"], 3);
+}
+
+#[test]
+fn compare_agrees_with_upstream_on_hlo_text() {
+    let folder = Folder::with_program(
+        "HloModule m\nENTRY e {\n x = f32[40] parameter(0)\n ROOT y = f32[40] exponential(x)\n}\n",
+    );
+    let json = folder.json("compare program --seconds 0", 0);
+    assert_eq!((&json["agree"], &json["plugins"][1]["plugin"]), (&json!(true), &json!("xla-cpu")));
+    assert!(json["speedup"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+fn compare_reports_the_subnormals_that_upstream_flushes() {
+    let folder = Folder::with_program(SUBTRACT);
+    folder.numpy("np.save('a', np.full((2, 3), 1e-40, 'f4')); np.save('b', np.zeros((2, 3), 'f4'))");
+    assert_eq!(folder.json("compare program a.npy b.npy --seconds 0", 1)["results"][0]["mismatches"], 6);
+    assert_eq!(folder.json("compare program a.npy b.npy --seconds 0 --atol 1e-30", 0)["agree"], true);
+}
+
+#[test]
+fn bench_explain_and_devices_describe_the_program_and_the_machine() {
+    let folder = Folder::with_program(SUBTRACT);
+    assert_eq!(folder.json("bench program --seconds 0", 0)["timing"]["runs"], 1);
+    let explained = folder.json("explain program", 0);
+    assert_eq!((&explained["bytes"]["arguments"], &explained["results"]), (&json!(48), &json!(["f32[2,3]"])));
+    assert!(explained["plan"].as_str().unwrap().contains("subtract"), "{explained}");
+    assert!(folder.run("devices --threads 3 --isa portable").stdout.contains("portable, threads: 3"));
+    assert_eq!(folder.json("devices --plugin xla-cpu", 0)["devices"][0], json!({ "id": 0, "kind": "cpu" }));
+}
