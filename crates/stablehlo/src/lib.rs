@@ -19,6 +19,7 @@ mod generic;
 pub mod limits;
 mod lower;
 mod text;
+mod write;
 
 use pjrt_cpu_ir::{Error, Module, Result};
 
@@ -51,6 +52,14 @@ pub fn read_bytecode(program: &[u8]) -> Result<Module> {
 /// Reads StableHLO or CHLO text, in pretty or generic syntax.
 pub fn read_text(program: &str) -> Result<Module> {
     lower::module(&text::parse(program)?, &Options::default())
+}
+
+/// Writes a module as StableHLO text, which [`read_text`] and XLA read.
+///
+/// An instruction that StableHLO lacks becomes a call of a function that does the same. Each sharding of a manual
+/// region gets a mesh of its own, which only [`read_text`] takes.
+pub fn write(module: &Module) -> Result<String> {
+    write::module(module)
 }
 
 /// The names of the public functions of a program in bytecode or text.

@@ -7,7 +7,7 @@ use super::{elementwise, reduction, table};
 use crate::generic::{Attr, Attributes, Type};
 
 /// The `api_version` of the typed FFI.
-const TYPED_FFI: u32 = 4;
+pub const TYPED_FFI: u32 = 4;
 
 pub fn custom_call(site: &mut Site) -> Result<Values> {
     let target = site.attributes.text("call_target_name")?;

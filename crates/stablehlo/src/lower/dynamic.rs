@@ -22,7 +22,8 @@ impl Site<'_, '_> {
         while let Some(value) = pending.pop() {
             let instruction = &instructions[value.instruction()];
             let is_small = instruction.shapes.iter().all(|shape| shape.count() <= MAX_FOLDED_ELEMENTS);
-            let is_simple = instruction.regions.is_empty() && !matches!(instruction.op, Op::Parameter(_));
+            let varies = matches!(instruction.op, Op::Parameter(_) | Op::ReplicaId | Op::PartitionId);
+            let is_simple = instruction.regions.is_empty() && !varies;
             if !is_small || !is_simple || needed.len() > MAX_FOLDED_INSTRUCTIONS {
                 return None;
             }
@@ -38,10 +39,7 @@ impl Site<'_, '_> {
             let mut checked = pjrt_cpu_ir::Builder::new();
             let arguments: Values = operands.iter().map(|&literal| checked.constant(literal.clone())).collect();
             checked.try_push(instruction.op.clone(), &arguments, Vec::new(), instruction.shapes.clone()).ok()?;
-            known.insert(
-                position,
-                if let Op::Constant(literal) = &instruction.op { vec![literal.clone()] } else { return None },
-            );
+            known.insert(position, pjrt_cpu_eval::evaluate_instruction(instruction, &operands).ok()?);
         }
         Some(known[&value.instruction()][value.result()].clone())
     }

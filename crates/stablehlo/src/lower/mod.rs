@@ -19,6 +19,7 @@ use std::sync::Arc;
 use pjrt_cpu_ir::{Builder, Computation, Error, Module, Region, Result, Shapes, Values, ensure};
 use rustc_hash::FxHashMap;
 
+pub use self::custom_call::TYPED_FFI;
 use self::site::Site;
 use crate::Options;
 use crate::generic::{Block, Operation, Program, Type, ValueIds};
