@@ -37,6 +37,8 @@ def _incompatible() -> str:
 
 
 def _make_client() -> Any:
+    if (choice := os.environ.get("PJRT_RUST_CPU", "")) not in ("", "1"):
+        raise RuntimeError(f"PJRT_RUST_CPU must be 0 or 1 when JAX first looks for devices, not {choice!r}")
     if jax.__version_info__[:2] < OLDEST_JAX:
         raise RuntimeError(_incompatible())
     try:

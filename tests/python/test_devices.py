@@ -63,3 +63,37 @@ def test_each_device_runs_its_callback():
     jax.pmap(lambda x: jax.debug.callback(seen.append, x))(np.arange(4))
     jax.effects_barrier()
     assert sorted(seen) == [0, 1, 2, 3]
+
+
+def test_a_constraint_chooses_the_sharding_of_a_result(grid):
+    x = jax.device_put(X, NamedSharding(grid, P("a")))
+    for wanted in (NamedSharding(grid, P(None, "b")), NamedSharding(grid, P())):
+        result = jax.jit(lambda x, wanted=wanted: lax.with_sharding_constraint(x * 2, wanted) + 1)(x)
+        assert result.sharding.is_equivalent_to(wanted, 2)
+        assert_array_equal(result, X * 2 + 1)
+
+
+def test_an_unreduced_array_keeps_its_terms_and_adds_up():
+    explicit = jax.make_mesh((2, 2), ("a", "b"), axis_types=(jax.sharding.AxisType.Explicit,) * 2)
+    unreduced = P("b", None, unreduced={"a"})
+    with jax.set_mesh(explicit):
+        x = jax.device_put(X, P("b", "a"))
+        terms = jax.jit(jax.shard_map(lambda x: lax.pcast(x, "a", to="unreduced"), out_specs=unreduced))(x)
+        assert_array_equal([shard.data for shard in terms.addressable_shards], [s.data for s in x.addressable_shards])
+        assert_array_equal(jax.jit(lambda x: jax.reshard(x, P()))(terms), X[:, :2] + X[:, 2:])
+
+        gram = jax.jit(lambda x: jnp.dot(x, x.T, out_sharding=unreduced))(jax.device_put(X, P(None, "a")))
+        total = jax.jit(jax.shard_map(lambda x: lax.psum(x, "a"), out_specs=P("b", None)))(gram)
+        assert_array_equal(total, X @ X.T)
+
+
+def test_devices_take_their_own_ways_through_control_flow():
+    def collatz_steps(n):
+        def step(state):
+            n, count = state
+            return lax.cond(n % 2 == 0, lambda: n // 2, lambda: 3 * n + 1), count + 1
+
+        steps = lax.while_loop(lambda state: state[0] != 1, step, (n, 0 * n))[1]
+        return lax.fori_loop(0, 3, lambda _, x: lax.ppermute(x, "i", [(i, (i + 1) % 4) for i in range(4)]), steps)
+
+    assert_array_equal(jax.pmap(collatz_steps, "i")(np.array([1, 6, 7, 27])), [8, 16, 111, 0])

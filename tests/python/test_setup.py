@@ -57,6 +57,7 @@ def test_an_accelerator_stays_the_default(python):
     ("sabotage", "reason"),
     [
         ("import os; os.environ['PJRT_RUST_CPU_THREADS'] = 'many'", "PJRT_RUST_CPU_THREADS must be a positive"),
+        ("import os; os.environ['PJRT_RUST_CPU'] = 'off'", "PJRT_RUST_CPU must be 0 or 1"),
         ("import pjrt_rust_cpu; pjrt_rust_cpu.library_path = lambda: '/missing/library.so'", "/missing/library.so"),
         ("jax.__version_info__ = (0, 4, 30)", "does not work with jax"),
         ("from jaxlib import xla_client; del xla_client.make_c_api_client", "does not work with jax"),

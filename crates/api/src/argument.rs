@@ -54,6 +54,7 @@ impl<'a> Argument<'a> {
     }
 
     /// An array that is taken like a slice, whatever its dimensions.
+    #[doc(hidden)]
     pub fn flat(array: Array) -> Self {
         Self(Data::Owned { array, has_dims: false })
     }

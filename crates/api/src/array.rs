@@ -93,6 +93,7 @@ impl Array {
     }
 
     /// The address of the first byte.
+    #[doc(hidden)]
     pub fn address(&self) -> *mut u8 {
         match &*self.storage {
             Storage::Own(memory) => memory.address(),

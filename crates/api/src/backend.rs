@@ -11,7 +11,7 @@ use crate::guard::with_room;
 use crate::{Executable, Options, Port, Program, Result, Shape};
 
 /// A compiler, and the threads that its executables share. Clones share them too.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Backend {
     options: Options,
     threads: Arc<Threads>,
@@ -34,7 +34,8 @@ impl Backend {
         &self.options
     }
 
-    /// The instruction set and the threads, for calling [`kernels`](crate::kernels) directly.
+    /// The instruction set and the threads, for calling kernels directly.
+    #[doc(hidden)]
     pub fn context(&self) -> Context<'_> {
         Context { isa: self.options.isa, threads: &self.threads }
     }

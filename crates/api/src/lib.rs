@@ -35,6 +35,9 @@
 //! ```
 //!
 //! With the feature `ndarray`, that crate's arrays serve as arguments and outputs too.
+//!
+//! Items that these pages do not show serve the PJRT plugin and the tests, and may change in any release. The enums of
+//! [`ir`] may gain variants, so match them with a wildcard.
 
 mod argument;
 mod array;
@@ -59,11 +62,13 @@ pub use backend::Backend;
 pub use cost::Cost;
 pub use element::Element;
 pub use executable::{Executable, Port};
+#[doc(hidden)]
 pub use guard::catch_panic;
 pub use options::Options;
 pub use pjrt_cpu_ffi as ffi;
 pub use pjrt_cpu_ir as ir;
 pub use pjrt_cpu_ir::{Builder, ElementType, Error, ErrorKind, Result, Shape};
+#[doc(hidden)]
 pub use pjrt_cpu_kernels as kernels;
 pub use pjrt_cpu_kernels::base::Isa;
 pub use pjrt_cpu_runtime::{MemoryStats, Profile, ProfileRow};

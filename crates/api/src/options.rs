@@ -9,7 +9,7 @@ use pjrt_cpu_kernels::base::default_thread_count;
 use crate::{Error, Isa, Profile, Result};
 
 /// The settings of a [`Backend`](crate::Backend). [`Default`] ignores the environment.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// How many threads share the work of a run, counting the caller. From `PJRT_RUST_CPU_THREADS`.
@@ -19,14 +19,17 @@ pub struct Options {
     /// Whether subnormal numbers count as zero. From `--xla_cpu_ftz` in `XLA_FLAGS`.
     pub flush_to_zero: bool,
     /// Whether constants are folded. Tests turn it off, so that their programs reach the kernels.
+    #[doc(hidden)]
     pub fold_constants: bool,
     /// For tests: whether results and temporary arrays end at pages that fault when touched.
+    #[doc(hidden)]
     pub guard_pages: bool,
     /// The folder that gets each program as text, before and after optimization. From `--xla_dump_to` in `XLA_FLAGS`.
     pub dump_to: Option<PathBuf>,
     /// Collects the time of each pass and thunk. `PJRT_RUST_CPU_PROFILE` gives one that is reported at exit.
     pub profile: Option<Arc<Profile>>,
     /// How many devices a PJRT client has, unless it says. From `--xla_force_host_platform_device_count`.
+    #[doc(hidden)]
     pub device_count: Option<usize>,
 }
 

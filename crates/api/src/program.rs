@@ -101,6 +101,7 @@ impl Program {
     }
 
     /// Attaches bytes of the caller's own, which a serialized executable keeps.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_metadata(self, metadata: impl Into<Vec<u8>>) -> Self {
         Self { metadata: metadata.into(), ..self }
@@ -117,6 +118,7 @@ impl Program {
     }
 
     /// The bytes given to [`Program::with_metadata`].
+    #[doc(hidden)]
     pub fn metadata(&self) -> &[u8] {
         &self.metadata
     }
@@ -153,6 +155,15 @@ fn read(format: Format, bytes: &[u8]) -> Result<Module> {
         Format::HloProto => crate::pending::read_proto(bytes),
         Format::HloProtoWithConfig => crate::pending::read_proto_with_config(bytes),
         Format::HloText => crate::pending::read_text(text()?),
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.source {
+            Source::Written(format, bytes) => write!(f, "Program({} bytes of {format:?})", bytes.len()),
+            Source::Built(module) => write!(f, "Program({})", module.name),
+        }
     }
 }
 

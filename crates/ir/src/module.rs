@@ -15,6 +15,8 @@ pub enum Sharding {
         /// tile takes a run of neighbours in this list, and the partitions at the same place in their runs hold one
         /// whole copy of the array between them.
         partitions: Vec<usize>,
+        /// If more than one, the array is unreduced: it is the sum of what so many neighbours in a run hold.
+        terms: usize,
     },
 }
 

@@ -56,9 +56,19 @@ impl Survey {
     }
 
     pub fn of(&mut self, node: &Instruction) -> Summary {
-        let communicates = matches!(node.op, Op::Collective(_) | Op::Manual(_));
-        let uses_devices = communicates || matches!(node.op, Op::ReplicaId | Op::PartitionId | Op::Rng(_));
+        let communicates = matches!(node.op, Op::Collective(_) | Op::Manual(_)) && !is_sharding_constraint(node);
+        let uses_devices =
+            communicates || matches!(node.op, Op::Manual(_) | Op::ReplicaId | Op::PartitionId | Op::Rng(_));
         let own = Summary { size: 1, communicates, uses_devices };
         node.regions.iter().fold(own, |sum, region| sum.and(self.of_region(region)))
     }
+}
+
+/// Whether this is a manual region that returns its operands as they came, and so only states their sharding.
+pub fn is_sharding_constraint(node: &Instruction) -> bool {
+    let Op::Manual(manual) = &node.op else { return false };
+    let body = &node.regions[0];
+    manual.operands == manual.results
+        && body.results() == body.parameters()
+        && body.instructions().len() == body.parameters().len()
 }

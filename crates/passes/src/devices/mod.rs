@@ -12,8 +12,8 @@ mod unroll;
 use pjrt_cpu_ir::{Builder, Computation, Module, Result, Sharding, Value, Values, ensure};
 
 use crate::survey::Survey;
-use tiling::Tiling;
 pub use tiling::shard_shape;
+use tiling::{Sums, Tiling};
 use unroll::{Lanes, Unroller};
 
 /// A program for several devices, as one computation.
@@ -38,7 +38,7 @@ struct Grid {
 
 /// Turns a program for `replicas * partitions` devices into one computation for a single device.
 ///
-/// A parameter whose sharding is open is replicated. Such a result follows the parameters and the manual regions that
+/// A parameter whose sharding is open is replicated. Such a result follows the parameters, constraints and manual regions that
 /// it is computed from, where that is plain to see, and is replicated otherwise.
 pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Result<Merged> {
     let (entry, count) = (&module.entry, replicas.saturating_mul(partitions));
@@ -67,11 +67,12 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
     let declare =
         |_| parameter_tilings.iter().map(|tiling| builder.parameter(tiling.shard.clone())).collect::<Values>();
     let shards: Vec<Values> = (0..count).map(declare).collect();
+    let mut unroller = Unroller { grid: Grid { replicas, partitions }, survey, sums: Sums::default() };
     let mut arguments = Vec::new();
     for replica in shards.chunks(partitions) {
         let whole = |(index, tiling): (usize, &Tiling)| {
             let parts: Values = tiling.holders(0).iter().map(|&partition| replica[partition][index]).collect();
-            tiling.assemble(&mut builder, &parts)
+            tiling.assemble(&mut builder, &mut unroller.sums, &parts)
         };
         arguments.extend(std::iter::repeat_n(
             parameter_tilings.iter().enumerate().map(whole).collect::<Values>(),
@@ -80,15 +81,14 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
     }
 
     let lanes = Lanes { devices: (0..count).collect(), manual: false };
-    let results =
-        Unroller { grid: Grid { replicas, partitions }, survey }.unroll(&mut builder, entry, &lanes, &arguments)?;
+    let results = unroller.inline(&mut builder, entry, &lanes, &arguments)?;
     let mut outputs = Vec::new();
     for (device, values) in results.iter().enumerate() {
         outputs.extend(
             values
                 .iter()
                 .zip(&result_tilings)
-                .map(|(&value, tiling)| tiling.cut(&mut builder, value, device % partitions)),
+                .map(|(&value, tiling)| tiling.cut(&mut builder, &unroller.sums, value, device % partitions)),
         );
     }
     Ok(Merged { computation: builder.finish(&outputs)?, parameter_shardings, result_shardings })

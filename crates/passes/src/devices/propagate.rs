@@ -37,7 +37,7 @@ fn sharding_of(cuts: &Cuts, partitions: usize) -> Option<Sharding> {
     let mut order: Vec<usize> = (0..partitions).collect();
     order.sort_by_key(|&partition| tile(partition));
     let is_even = order.iter().enumerate().all(|(place, &partition)| tile(partition) == place / (partitions / count));
-    is_even.then_some(Sharding::Tiled { tiles, partitions: order })
+    is_even.then_some(Sharding::Tiled { tiles, partitions: order, terms: 1 })
 }
 
 fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize) -> Vec<Cuts> {

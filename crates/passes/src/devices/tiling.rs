@@ -1,6 +1,7 @@
 //! Cuts arrays into shards, and puts them together again.
 
 use pjrt_cpu_ir::{Builder, Dims, PadDim, Result, Shape, Sharding, SliceDim, Value, Values, ensure};
+use rustc_hash::FxHashMap;
 
 /// The shape of each partition's part of an array.
 pub fn shard_shape(shape: &Shape, sharding: &Sharding) -> Shape {
@@ -11,11 +12,22 @@ pub fn shard_shape(shape: &Shape, sharding: &Sharding) -> Shape {
     shard
 }
 
+/// The unreduced arrays of one builder. Each is the whole sum, and this has the term that each partition gave.
+#[derive(Default)]
+pub struct Sums(FxHashMap<Value, Terms>);
+
+struct Terms {
+    values: Values,
+    /// Which of them each partition holds.
+    held: Vec<usize>,
+}
+
 /// A sharding that is known to fit an array and a number of partitions.
 pub struct Tiling {
     pub shard: Shape,
     whole: Dims,
     tiles: Dims,
+    terms: usize,
     /// The partitions in the order of their tiles.
     order: Vec<usize>,
     /// Each partition's place in that order.
@@ -24,32 +36,43 @@ pub struct Tiling {
 
 impl Tiling {
     pub fn new(sharding: &Sharding, shape: &Shape, partition_count: usize) -> Result<Self> {
-        let (tiles, order) = match sharding {
-            Sharding::Replicated => (Dims::from_elem(1, shape.rank()), (0..partition_count).collect()),
-            Sharding::Tiled { tiles, partitions } => (tiles.clone(), partitions.clone()),
+        let (tiles, order, terms) = match sharding {
+            Sharding::Replicated => (Dims::from_elem(1, shape.rank()), (0..partition_count).collect(), 1),
+            Sharding::Tiled { tiles, partitions, terms } => (tiles.clone(), partitions.clone(), *terms),
         };
         let mut places: Vec<usize> = (0..order.len()).collect();
         places.sort_by_key(|&place| order[place]);
         let lists_all = places.iter().map(|&place| order[place]).eq(0..partition_count);
         ensure!(lists_all, "a sharding lists partitions {order:?}, but the program has {partition_count}");
-        let count = tiles.iter().fold(1, |count: usize, &along| count.saturating_mul(along));
+        let count = tiles.iter().fold(terms, |count: usize, &along| count.saturating_mul(along));
         let fits = tiles.len() == shape.rank() && partition_count.is_multiple_of(count);
         ensure!(fits, "{shape} cannot be cut into {tiles:?} tiles for {partition_count} partitions");
-        Ok(Self { shard: shard_shape(shape, sharding), whole: shape.dims.clone(), tiles, order, places })
+        Ok(Self { shard: shard_shape(shape, sharding), whole: shape.dims.clone(), tiles, terms, order, places })
     }
 
-    fn copies(&self) -> usize {
+    /// How many partitions have the same tile.
+    fn run(&self) -> usize {
         self.order.len() / self.tiles.iter().product::<usize>()
     }
 
-    /// The partitions that hold one copy of the array together with this one, in the order of their tiles.
+    fn held_terms(&self) -> Vec<usize> {
+        self.places.iter().map(|place| place % self.terms).collect()
+    }
+
+    /// The partitions that hold one copy of the array together with this one, by term and then by tile.
     pub fn holders(&self, partition: usize) -> Vec<usize> {
-        self.order.iter().copied().skip(self.places[partition] % self.copies()).step_by(self.copies()).collect()
+        let first = self.places[partition] % self.run() / self.terms * self.terms;
+        (first..first + self.terms).flat_map(|place| self.order[place..].iter().copied().step_by(self.run())).collect()
+    }
+
+    /// What tells apart the partitions that hold different data.
+    pub fn part_of(&self, partition: usize) -> (usize, usize) {
+        (self.places[partition] / self.run(), self.places[partition] % self.terms)
     }
 
     /// A partition's tile along each axis.
     pub fn coordinates(&self, partition: usize) -> Dims {
-        let tile = self.places[partition] / self.copies();
+        let tile = self.places[partition] / self.run();
         pjrt_cpu_ir::row_major_strides(&self.tiles)
             .iter()
             .zip(&self.tiles)
@@ -57,8 +80,17 @@ impl Tiling {
             .collect()
     }
 
-    /// The whole array, from its tiles in order.
-    pub fn assemble(&self, builder: &mut Builder, parts: &[Value]) -> Value {
+    /// The whole array, from the parts of its [holders](Self::holders).
+    pub fn assemble(&self, builder: &mut Builder, sums: &mut Sums, parts: &[Value]) -> Value {
+        let values: Values = parts.chunks(parts.len() / self.terms).map(|tiles| self.join(builder, tiles)).collect();
+        let sum = values[1..].iter().fold(values[0], |sum, &term| builder.add(sum, term));
+        if self.terms > 1 {
+            sums.0.insert(sum, Terms { values, held: self.held_terms() });
+        }
+        sum
+    }
+
+    fn join(&self, builder: &mut Builder, parts: &[Value]) -> Value {
         let mut parts = Values::from_slice(parts);
         for (axis, &count) in self.tiles.iter().enumerate().rev().filter(|(_, count)| **count > 1) {
             let join = |row: &[Value]| {
@@ -71,7 +103,15 @@ impl Tiling {
     }
 
     /// A partition's tile of an array, padded with zeros where the array ends.
-    pub fn cut(&self, builder: &mut Builder, value: Value, partition: usize) -> Value {
+    ///
+    /// An unreduced array keeps the terms that it was added up from. If there are none, all but the first are zero.
+    pub fn cut(&self, builder: &mut Builder, sums: &Sums, value: Value, partition: usize) -> Value {
+        let term = self.places[partition] % self.terms;
+        let value = match sums.0.get(&value).filter(|terms| terms.held == self.held_terms()) {
+            Some(terms) => terms.values[term],
+            None if term == 0 => value,
+            None => return builder.splat(&self.shard, 0),
+        };
         if self.shard.dims == self.whole {
             return value;
         }

@@ -8,9 +8,9 @@ use pjrt_cpu_ir::{
 use rustc_hash::FxHashMap;
 
 use super::Grid;
-use super::tiling::Tiling;
+use super::tiling::{Sums, Tiling};
 use crate::rewriter::one;
-use crate::survey::Survey;
+use crate::survey::{Survey, is_sharding_constraint};
 
 /// The devices that run a region. Where they can communicate, these are all devices, in order.
 pub struct Lanes {
@@ -22,11 +22,27 @@ pub struct Lanes {
 pub struct Unroller {
     pub grid: Grid,
     pub survey: Survey,
+    /// For the region that is being built.
+    pub sums: Sums,
 }
 
 impl Unroller {
-    /// Emits a computation for each lane's arguments, and returns each lane's results.
+    /// As [`Unroller::inline`], into the builder of a new region.
     pub fn unroll(
+        &mut self,
+        builder: &mut Builder,
+        source: &Computation,
+        lanes: &Lanes,
+        arguments: &[Values],
+    ) -> Result<Vec<Values>> {
+        let outer = std::mem::take(&mut self.sums);
+        let results = self.inline(builder, source, lanes, arguments);
+        self.sums = outer;
+        results
+    }
+
+    /// Emits a computation for each lane's arguments, and returns each lane's results.
+    pub fn inline(
         &mut self,
         builder: &mut Builder,
         source: &Computation,
@@ -74,9 +90,10 @@ impl Unroller {
             Op::Collective(collective) => {
                 self.grid.exchange(builder, collective, node, operands).map_err(|error| error.context(node.describe()))
             }
+            Op::Manual(_) if is_sharding_constraint(node) => Ok(operands.to_vec()),
             Op::Manual(manual) => self.manual(builder, manual, node, lanes, operands),
             Op::Call if summary.uses_devices || node.has_side_effect() => {
-                self.unroll(builder, &node.regions[0], lanes, operands)
+                self.inline(builder, &node.regions[0], lanes, operands)
             }
             Op::While if summary.communicates => self.while_in_lockstep(builder, node, lanes, operands),
             Op::Case if summary.communicates => self.case_in_lockstep(builder, node, lanes, operands),
@@ -143,13 +160,13 @@ impl Unroller {
                 let (whole, partition) = (operands[device][index], device % partitions);
                 own.push(
                     *tiles
-                        .entry((whole, tiling.coordinates(partition)))
-                        .or_insert_with(|| tiling.cut(builder, whole, partition)),
+                        .entry((whole, tiling.part_of(partition)))
+                        .or_insert_with(|| tiling.cut(builder, &self.sums, whole, partition)),
                 );
             }
         }
         let inside = Lanes { devices: lanes.devices.clone(), manual: true };
-        let parts = self.unroll(builder, &node.regions[0], &inside, &arguments)?;
+        let parts = self.inline(builder, &node.regions[0], &inside, &arguments)?;
 
         let mut results = vec![Values::new(); operands.len()];
         for (index, (sharding, shape)) in manual.results.iter().zip(&node.shapes).enumerate() {
@@ -159,7 +176,9 @@ impl Unroller {
                 let first = device - device % partitions;
                 let tiles: Values =
                     tiling.holders(device % partitions).iter().map(|holder| parts[first + holder][index]).collect();
-                own.push(*wholes.entry(tiles).or_insert_with_key(|tiles| tiling.assemble(builder, tiles)));
+                own.push(
+                    *wholes.entry(tiles).or_insert_with_key(|tiles| tiling.assemble(builder, &mut self.sums, tiles)),
+                );
             }
         }
         Ok(results)

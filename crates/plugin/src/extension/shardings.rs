@@ -9,13 +9,17 @@ use prost::Message;
 use crate::executable::Strings;
 
 fn message(sharding: &Sharding) -> OpSharding {
-    let Sharding::Tiled { tiles, partitions } = sharding else { return OpSharding::default() };
-    let copies = Some(partitions.len() / tiles.iter().product::<usize>()).filter(|&copies| copies > 1);
+    let Sharding::Tiled { tiles, partitions, terms } = sharding else { return OpSharding::default() };
+    let copies = partitions.len() / (tiles.iter().product::<usize>() * terms);
+    let extra = [(copies, OpShardingType::Replicated), (*terms, OpShardingType::Unreduced)];
+    let (counts, kinds): (Vec<usize>, Vec<i32>) =
+        extra.into_iter().filter(|&(count, _)| count > 1).map(|(count, kind)| (count, kind as i32)).unzip();
     OpSharding {
         r#type: OpShardingType::Other.into(),
-        tile_assignment_dimensions: tiles.iter().chain(&copies).map(|&count| count as i64).collect(),
+        tile_assignment_dimensions: tiles.iter().chain(&counts).map(|&count| count as i64).collect(),
         tile_assignment_devices: partitions.iter().map(|&partition| partition as i64).collect(),
-        replicate_on_last_tile_dim: copies.is_some(),
+        replicate_on_last_tile_dim: copies > 1 && *terms == 1,
+        last_tile_dims: if *terms > 1 { kinds } else { Vec::new() },
         ..OpSharding::default()
     }
 }

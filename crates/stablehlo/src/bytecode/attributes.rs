@@ -95,7 +95,8 @@ impl<'a> Parser<'a> {
             3 => sub_axis(data),
             4 => Attr::axis_reference(self.string(data)?, self.optional_attribute(data)?),
             5 => Attr::dimension_sharding(self.list(data)?, data.byte()? == 0),
-            code @ (6 | 15 | 17) => {
+            17 => Err(pjrt_cpu_ir::Error::unimplemented("an unreduced array must be a sum")),
+            code @ (6 | 15) => {
                 let (mesh, dimensions, _replicated) = (self.attribute(data)?, self.list(data)?, self.list(data)?);
                 Attr::tensor_sharding(mesh, dimensions, (code != 6).then(|| self.list(data)).transpose()?)
             }

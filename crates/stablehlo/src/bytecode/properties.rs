@@ -10,6 +10,7 @@ pub fn names(dialect: &str, operation: &str) -> Names {
         ("builtin", "module") => &["?sym_name"],
         ("sdy", "constant") => &["value"],
         ("sdy", "manual_computation") => &["in_shardings", "manual_axes", "out_shardings"],
+        ("sdy", "sharding_constraint" | "reshard") => &["sharding"],
         ("sdy", "mesh") => &["mesh", "sym_name"],
         _ => &[],
     }

@@ -1,6 +1,10 @@
 //! Exchanges between devices, and regions that run on each device.
 
-use pjrt_cpu_ir::{Collective, CollectiveKind, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure};
+use std::sync::Arc;
+
+use pjrt_cpu_ir::{
+    Builder, Collective, CollectiveKind, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure,
+};
 
 use super::site::Site;
 use crate::generic::Attr;
@@ -64,4 +68,25 @@ pub fn manual_computation(site: &mut Site) -> Result<Values> {
     ensure!(manual.operands.len() <= site.operands.len(), "there are more shardings than operands");
     manual.operands.resize(site.operands.len(), Sharding::Replicated);
     site.emit_with(if manual_axes.is_empty() { Op::Call } else { Op::Manual(Box::new(manual)) }, regions)
+}
+
+/// A manual region that returns its operand changes no value, and tells the passes how the array is to be spread.
+pub fn sharding_constraint(site: &mut Site) -> Result<Values> {
+    let asked = site.attributes.optional("sharding", |sharding| site.lowering.constraint(sharding))?.flatten();
+    let (Some(sharding), [shape]) = (asked, &site.shapes[..]) else { return Ok(site.operands.clone()) };
+    let mut part = shape.clone();
+    if let Sharding::Tiled { tiles, .. } = &sharding {
+        part.dims = shape.dims.iter().zip(tiles).map(|(size, count)| size / count).collect();
+        if !part.dims.iter().zip(tiles).map(|(size, count)| size * count).eq(shape.dims.iter().copied()) {
+            return Ok(site.operands.clone());
+        }
+    }
+    if shape.rank() == 0 {
+        return Ok(site.operands.clone());
+    }
+    site.lowering.count_partitions(&sharding)?;
+    let mut body = Builder::new();
+    let parameter = body.parameter(part);
+    let manual = Manual { operands: vec![sharding.clone()], results: vec![sharding] };
+    site.emit_with(Op::Manual(Box::new(manual)), vec![Arc::new(body.finish(&[parameter])?)])
 }

@@ -77,10 +77,12 @@ impl<'a> Mesh<'a> {
         devices.chunk_by(|a, b| a.0 == b.0).map(|group| group.iter().map(|&(.., device)| device).collect()).collect()
     }
 
-    /// The devices in the order of the tiles that these axes make.
-    fn tile_order(&self, axes: &[Axis]) -> Vec<usize> {
-        let mut devices: Vec<_> = self.split(axes).collect();
-        devices.sort_unstable();
+    /// The devices in the order of the tiles that these axes make, with the unreduced axes changing fastest.
+    fn tile_order(&self, axes: &[Axis], unreduced: &[Axis]) -> Vec<usize> {
+        let terms: usize = unreduced.iter().map(|axis| axis.size).product();
+        let both = [axes, unreduced].concat();
+        let mut devices: Vec<_> = self.split(&both).collect();
+        devices.sort_unstable_by_key(|&(index, rest, _)| (index / terms, rest, index));
         devices.into_iter().map(|(.., device)| device).collect()
     }
 }
@@ -99,21 +101,30 @@ impl<'a> Lowering<'a> {
         let fields = attribute.fields()?;
         let mesh = fields.get("mesh", |mesh| self.mesh(mesh))?;
         let is_counted = |axis: &&Attr| axis.fields().and_then(|axis| axis.text("name")).is_ok_and(&counts);
-        if !mesh.axes(fields.items("unreduced")?.iter().filter(is_counted))?.is_empty() {
-            return Err(Error::unimplemented("shardings with unreduced axes are not supported"));
-        }
         let (mut tiles, mut references) = (Dims::new(), Vec::new());
         for dimension in fields.items("dimensions")? {
             let own = dimension.fields()?.items("axes")?.iter().filter(is_counted);
             tiles.push(mesh.axes(own.clone())?.iter().map(|axis| axis.size).product());
             references.extend(own);
         }
-        let axes = mesh.axes(references)?;
-        Ok(if axes.is_empty() {
-            Sharding::Replicated
-        } else {
-            Sharding::Tiled { tiles, partitions: mesh.tile_order(&axes) }
-        })
+        let cutting = mesh.axes(references.iter().copied())?.len();
+        let all = mesh.axes(references.into_iter().chain(fields.items("unreduced")?.iter().filter(is_counted)))?;
+        if all.is_empty() {
+            return Ok(Sharding::Replicated);
+        }
+        let (axes, unreduced) = all.split_at(cutting);
+        let terms = unreduced.iter().map(|axis| axis.size).product();
+        Ok(Sharding::Tiled { tiles, partitions: mesh.tile_order(axes, unreduced), terms })
+    }
+
+    /// As [`Lowering::sharding`] for all axes, unless the sharding leaves everything open or is for a single device.
+    pub(super) fn constraint(&self, attribute: &Attr) -> Result<Option<Sharding>> {
+        let fields = attribute.fields()?;
+        let is_open = |dimension: &Attr| dimension.fields().is_ok_and(|own| own.flag("open") == Ok(true));
+        let says_nothing = fields.items("dimensions")?.iter().any(is_open)
+            || fields.get("mesh", |mesh| self.mesh(mesh))?.devices.len() == 1;
+        let sharding = self.sharding(attribute, |_| true)?;
+        Ok((sharding != Sharding::Replicated || !says_nothing).then_some(sharding))
     }
 
     pub(super) fn count_partitions(&mut self, sharding: &Sharding) -> Result<()> {

@@ -157,9 +157,8 @@ fn sdy(name: &str) -> Option<Meaning> {
         "named_computation" => |site| control::run_region(site, Op::Call),
         "constant" => constant,
         "sharding_group" => |site| Ok(site.operands.iter().copied().take(site.shapes.len()).collect()),
-        "sharding_constraint"
-        | "reshard"
-        | "propagation_barrier"
+        "sharding_constraint" | "reshard" => collective::sharding_constraint,
+        "propagation_barrier"
         | "data_flow_edge"
         | "func_data_flow_edge"
         | "all_gather"

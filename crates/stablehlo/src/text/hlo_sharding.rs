@@ -84,7 +84,7 @@ impl Scanner<'_> {
         Ok(if tiles.iter().all(|&size| size == 1) {
             Sharding::Replicated
         } else {
-            Sharding::Tiled { tiles, partitions }
+            Sharding::Tiled { tiles, partitions, terms: 1 }
         })
     }
 }

@@ -35,6 +35,9 @@ impl<'a> Parser<'a> {
             _ => loop {
                 match self.text.peek() {
                     Some(b'%') => op.operands.push(self.operand()?),
+                    Some(b'<') if matches!(op.name, "sharding_constraint" | "reshard") => {
+                        op.set("sharding", self.tensor_sharding()?);
+                    }
                     Some(b':') => return self.trailing_types(op, result_count),
                     _ => drop(self.text.skip_group()?),
                 }
@@ -95,7 +98,9 @@ impl<'a> Parser<'a> {
         while self.text.eat(",") {
             let name = self.text.word()?;
             self.text.expect("=")?;
-            let _reduction = self.text.run(|byte| byte.is_ascii_alphabetic());
+            if !matches!(self.text.run(|byte| byte.is_ascii_alphabetic()), "" | "sum") {
+                return Err(pjrt_cpu_ir::Error::unimplemented("an unreduced array must be a sum"));
+            }
             let axes = Attr::list(self.list("{", "}", Self::axis_reference)?)?;
             if name == "unreduced" {
                 unreduced = Some(axes);
