@@ -32,6 +32,9 @@ pub(super) fn choose_lanes(nest: &Nest) -> (Option<NodeId>, u64) {
     };
     let candidates = nest.loops.iter().rev().filter(|level| level.role != Role::Ordered && !graph.needs_one_lane);
     let candidates = candidates.filter(|level| level.role != Role::Reduced || graph.folds_in_any_order(level.counter));
+    // The kernel IR gathers, but does not scatter.
+    let candidates =
+        candidates.filter(|level| !stores.iter().any(|store| is_irregular(graph, &store.position, level.counter)));
     let best =
         candidates.map(|level| (Some(level.counter), estimate(Some(level.counter)))).min_by(|a, b| a.1.total_cmp(&b.1));
     let (lanes, cost) = best.unwrap_or_else(|| (None, estimate(None)));
@@ -93,14 +96,18 @@ fn node_cost(graph: &Graph, info: &Info, lanes: Option<NodeId>) -> f64 {
     }
 }
 
+/// Whether the lanes of a position are not evenly spaced.
+fn is_irregular(graph: &Graph, position: &Affine, lanes: NodeId) -> bool {
+    position.terms.iter().any(|&(node, _)| node != lanes && graph.depends_on(node, lanes))
+}
+
 fn access_cost(graph: &Graph, position: &Affine, element: ElementType, lanes: Option<NodeId>) -> f64 {
     let Some(lanes) = lanes else { return 1.0 };
-    let irregular = position.terms.iter().any(|&(node, _)| node != lanes && graph.depends_on(node, lanes));
     let per_lane = LANES.min(graph.size(lanes)) as f64;
     // Memory is slower than arithmetic, so a contiguous access counts by its bytes.
     let contiguous = (element.size() as f64).max(2.0);
     match position.factor(lanes) {
-        _ if irregular => 4.0 * per_lane,
+        _ if is_irregular(graph, position, lanes) => 4.0 * per_lane,
         0 => 1.0,
         1 => contiguous,
         -1 | 2 => 2.0 * contiguous,
