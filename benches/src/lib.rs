@@ -73,6 +73,13 @@ impl Bench {
         self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
     }
 
+    /// The name, time and rate of a case that moves `bytes` and computes little, as columns.
+    pub fn traffic_row(&self, name: &str, seconds: f64, bytes: usize) -> String {
+        let bandwidth = bytes as f64 / seconds / 1e9;
+        let share = 100.0 * bandwidth / self.memory_bandwidth;
+        format!("{name:<36} {:>11.3} µs {bandwidth:>6.1} GB/s {share:>4.0}% of memory", seconds * 1e6)
+    }
+
     /// A case's name, time and rates, as columns. `word` is the size in bytes of the numbers that it adds.
     pub fn row(&self, name: &str, seconds: f64, operations: usize, word: usize, bytes: usize) -> String {
         let (gflops, bandwidth) = (operations as f64 / seconds / 1e9, bytes as f64 / seconds / 1e9);

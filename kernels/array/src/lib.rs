@@ -28,8 +28,6 @@ pub use scan::{Scan, ScanOp, ScanType};
 pub use sort::{KeySort, Sort, SortKey};
 pub use top_k::TopK;
 
-use pjrt_cpu_kernels_base::Isa;
-
 /// Why a plan could not be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
@@ -48,26 +46,9 @@ fn byte_size(dims: &[usize], element_size: usize) -> Result<usize, PlanError> {
     Ok(if dims.contains(&0) { 0 } else { bound })
 }
 
-/// Runs `work`, which must be `#[inline(always)]`, with its loops vectorised for `isa`.
-#[inline(always)]
-fn vectorized<R>(isa: Isa, work: impl FnOnce() -> R) -> R {
-    struct Work<F>(F);
-
-    impl<R, F: FnOnce() -> R> pulp::WithSimd for Work<F> {
-        type Output = R;
-
-        #[inline(always)]
-        fn with_simd<S: pulp::Simd>(self, _: S) -> R {
-            self.0()
-        }
-    }
-
-    isa.dispatch(Work(work))
-}
-
 /// The proof that AVX2 is both present and allowed by `isa`.
 #[cfg(target_arch = "x86_64")]
 #[inline]
-fn avx2(isa: Isa) -> Option<pulp::x86::V3> {
-    pulp::x86::V3::try_new().filter(|_| isa >= Isa::Avx2)
+fn avx2(isa: pjrt_cpu_kernels_base::Isa) -> Option<pulp::x86::V3> {
+    pulp::x86::V3::try_new().filter(|_| isa >= pjrt_cpu_kernels_base::Isa::Avx2)
 }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, SharedSlice};
 
 use crate::ordering::{Bits, Codec};
-use crate::{Number, PlanError, byte_size, vectorized};
+use crate::{Number, PlanError, byte_size};
 
 const TASK_LEN: usize = 8 << 10;
 const BLOCK_LEN: usize = 64;
@@ -112,8 +112,7 @@ impl TopK {
             }
             return numbers.len();
         }
-        vectorized(
-            isa,
+        isa.vectorize(
             #[inline(always)]
             || {
                 let encode = self.codec.exact_encoder();
@@ -148,8 +147,7 @@ fn move_best_first<C: Candidate>(isa: Isa, candidates: &mut [C], k: usize) {
         return candidates[..k].sort_unstable();
     }
     let mut best = [C::WORST; PICKED];
-    vectorized(
-        isa,
+    isa.vectorize(
         #[inline(always)]
         || {
             let mut previous = None;

@@ -77,6 +77,23 @@ impl Isa {
         }
         pulp::Simd::vectorize(pulp::Scalar::new(), op)
     }
+
+    /// As [`Isa::dispatch`] for plain loops, which the compiler vectorizes. Mark `work` `#[inline(always)]`.
+    #[inline(always)]
+    pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        struct Work<F>(F);
+
+        impl<R, F: FnOnce() -> R> pulp::WithSimd for Work<F> {
+            type Output = R;
+
+            #[inline(always)]
+            fn with_simd<S: pulp::Simd>(self, _: S) -> R {
+                self.0()
+            }
+        }
+
+        self.dispatch(Work(work))
+    }
 }
 
 impl fmt::Display for Isa {

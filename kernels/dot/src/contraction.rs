@@ -1,30 +1,35 @@
 //! Problems over the same three arrays, brought to types that the CPU multiplies.
 
-use pjrt_cpu_kernels_base::{Isa, OutOfMemory, Scratch, Threads};
+use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
-use crate::grouped::{Regrouping, regroup};
+use crate::grouped::{Grouping, Regrouping, regroup, stays_normal};
 use crate::layout::Buffer;
 use crate::micro::Kernels;
 use crate::problem::Problem;
 use crate::product::{Choice, Product, Types};
+use crate::sign_correction::SignCorrection;
 use crate::{Element, Epilogue, Error, convert};
 
 /// The cycles to convert an element of an operand and read it back.
-const CONVERSION_CYCLES: f64 = 0.5;
+const CONVERSION_CYCLES: f64 = 0.25;
 
 /// What the products read in place of an operand.
 enum Preparation {
     Widen,
     QuarterTurn,
-    IntegerPairs(Box<Regrouping>),
+    Regroup(Box<Regrouping>),
 }
 
 /// One way to compute the problems.
 pub struct Lowering {
+    isa: Isa,
     buffers: [Buffer; 3],
     preparations: [Option<Preparation>; 2],
     choices: Vec<Choice>,
+    correction: Option<SignCorrection>,
+    /// What runs instead if the operands could lead to a subnormal number, which this way would lose.
+    for_subnormals: Option<Box<Lowering>>,
 }
 
 impl Lowering {
@@ -35,16 +40,25 @@ impl Lowering {
         let unsupported = || Error::Unsupported(format!("a product of {lhs:?} and {rhs:?} that gives {out:?}"));
         let is_served = rhs.widened() == sum && if sum == Element::F32 { out.widened() == sum } else { out == sum };
         let kernels = Kernels::of(isa, sum.real()).filter(|_| is_served).ok_or_else(unsupported)?;
-        let candidates = if sum != sum.real() {
-            vec![Self::complex(kernels, buffers, problems)]
-        } else {
-            let mut widenings = vec![[lhs != sum, rhs != sum]];
-            widenings.extend((lhs != sum).then_some([false, rhs != sum]));
-            widenings.extend((rhs != sum).then_some([lhs != sum, false]));
-            let widened = widenings.into_iter().map(|widen| Self::widened(kernels, buffers, problems, widen));
-            widened.chain([Self::integer_pairs(isa, buffers, problems)]).collect()
-        };
-        candidates.into_iter().flatten().min_by(|a, b| a.cycles().total_cmp(&b.cycles())).ok_or_else(unsupported)
+        let cheapest = |a: &Lowering, b: &Lowering| a.cycles().total_cmp(&b.cycles());
+        if sum != sum.real() {
+            return Self::complex(isa, kernels, buffers, problems).ok_or_else(unsupported);
+        }
+        let mut widenings = vec![[lhs != sum, rhs != sum]];
+        widenings.extend((lhs != sum).then_some([false, rhs != sum]));
+        widenings.extend((rhs != sum).then_some([lhs != sum, false]));
+        let widened = widenings.into_iter().filter_map(|widen| Self::widened(isa, kernels, buffers, problems, widen));
+        let widened = widened.min_by(cheapest).ok_or_else(unsupported)?;
+        let grouped =
+            Grouping::serving([lhs, rhs]).iter().filter_map(|&way| Self::grouped(isa, way, buffers, problems));
+        Ok(match grouped.min_by(cheapest).filter(|grouped| grouped.cycles() < widened.cycles()) {
+            Some(grouped) => Lowering { for_subnormals: (lhs == Element::Bf16).then(|| Box::new(widened)), ..grouped },
+            None => widened,
+        })
+    }
+
+    fn plain(isa: Isa, buffers: [Buffer; 3], preparations: [Option<Preparation>; 2], choices: Vec<Choice>) -> Self {
+        Lowering { isa, buffers, preparations, choices, correction: None, for_subnormals: None }
     }
 
     pub fn cycles(&self) -> f64 {
@@ -55,6 +69,7 @@ impl Lowering {
 
     /// Widens some operands first. A narrow one that is left must be one that the microkernels can read.
     fn widened(
+        isa: Isa,
         kernels: &'static Kernels,
         buffers: [Buffer; 3],
         problems: &[Problem],
@@ -69,12 +84,12 @@ impl Lowering {
             Choice::new(&problem, kernels, Types { lhs, rhs, out: buffers[2].element })
         };
         let choices = problems.iter().map(choose).collect::<Option<_>>()?;
-        Some(Lowering { buffers, preparations: widen.map(|widen| widen.then_some(Preparation::Widen)), choices })
+        Some(Self::plain(isa, buffers, widen.map(|widen| widen.then_some(Preparation::Widen)), choices))
     }
 
     /// `a · b = re(a) · b + im(a) · ib`, which is a real problem with twice the depth and twice the columns.
     /// The smaller operand plays `b`.
-    fn complex(kernels: &'static Kernels, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
+    fn complex(isa: Isa, kernels: &'static Kernels, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
         let turns_lhs = buffers[0].bytes < buffers[1].bytes;
         let (real, part) = (kernels.element, kernels.word() as isize);
         let choose = |problem: &Problem| {
@@ -84,34 +99,42 @@ impl Lowering {
             Choice::new(&problem.swapped_if(turns_lhs), kernels, Types { lhs: real, rhs: real, out: real })
         };
         let preparations = [turns_lhs, !turns_lhs].map(|turns| turns.then_some(Preparation::QuarterTurn));
-        Some(Lowering { buffers, preparations, choices: problems.iter().map(choose).collect::<Option<_>>()? })
+        Some(Self::plain(isa, buffers, preparations, problems.iter().map(choose).collect::<Option<_>>()?))
     }
 
-    /// Multiplies 8-bit integers two at a time. Overlapping operands, as of a convolution, would grow too much.
-    fn integer_pairs(isa: Isa, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
+    /// Multiplies several steps at a time. Overlapping operands, as of a convolution, would grow too much.
+    fn grouped(isa: Isa, grouping: Grouping, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
         let ([problem], [lhs, rhs, out]) = (problems, buffers) else { return None };
         let [batch, rows, columns, depth] = problem.sizes();
-        let fits = |free: usize, buffer: Buffer| {
-            buffer.element.size() == 1 && (batch * free).saturating_mul(depth) <= buffer.elements()
-        };
-        let kernels = Kernels::of_integer_pairs(isa).filter(|_| depth > 0 && fits(rows, lhs) && fits(columns, rhs))?;
-        let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], 2);
+        let fits = |free: usize, buffer: Buffer| (batch * free).saturating_mul(depth) <= buffer.elements();
+        let kernels =
+            Kernels::of_groups(isa, grouping).filter(|_| depth > 0 && fits(rows, lhs) && fits(columns, rhs))?;
+        let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], grouping);
         let types = Types { lhs: kernels.element, rhs: kernels.element, out: out.element };
-        let preparations = regroupings.map(|regrouping| Some(Preparation::IntegerPairs(Box::new(regrouping))));
-        Some(Lowering { buffers, preparations, choices: vec![Choice::new(&problem, kernels, types)?] })
+        let preparations = regroupings.map(|regrouping| Some(Preparation::Regroup(Box::new(regrouping))));
+        let mut lowering = Self::plain(isa, buffers, preparations, vec![Choice::new(&problem, kernels, types)?]);
+        if grouping == Grouping::ByteQuads && lhs.element == Element::S8 {
+            lowering.correction = Some(SignCorrection::new(&problem, kernels, types)?);
+        }
+        Some(lowering)
     }
 }
 
 /// A [`Lowering`] that is ready to run.
 pub struct Contraction {
+    isa: Isa,
     buffers: [Buffer; 3],
     preparations: [Option<Preparation>; 2],
     products: Vec<Product>,
+    correction: Option<SignCorrection>,
+    for_subnormals: Option<Box<Contraction>>,
 }
 
 impl From<Lowering> for Contraction {
-    fn from(Lowering { buffers, preparations, choices }: Lowering) -> Contraction {
-        Contraction { buffers, preparations, products: choices.into_iter().map(Product::from).collect() }
+    fn from(Lowering { isa, buffers, preparations, choices, correction, for_subnormals }: Lowering) -> Contraction {
+        let products = choices.into_iter().map(Product::from).collect();
+        let for_subnormals = for_subnormals.map(|lowering| Box::new(Contraction::from(*lowering)));
+        Contraction { isa, buffers, preparations, products, correction, for_subnormals }
     }
 }
 
@@ -126,28 +149,39 @@ impl Contraction {
         self.buffers[0].check("left operand", lhs)?;
         self.buffers[1].check("right operand", rhs)?;
         self.buffers[2].check("result", out)?;
-        if epilogue.is_some() && self.buffers[2].element != self.buffers[2].element.real() {
-            return Err(Error::Unsupported("an epilogue on complex results".into()));
+        if epilogue.is_some() && (self.buffers[2].element == Element::S32 || self.is_complex()) {
+            return Err(Error::Unsupported("an epilogue on integer or complex results".into()));
+        }
+        let (cx, lhs, rhs) =
+            (Context { isa: self.isa, threads }, &lhs[..self.buffers[0].bytes], &rhs[..self.buffers[1].bytes]);
+        if let Some(other) = self.for_subnormals.as_ref().filter(|_| !stays_normal(cx, [lhs, rhs])) {
+            return other.run(threads, [lhs, rhs], out, epilogue);
         }
         let mut run = |lhs: &[u8], rhs: &[u8]| {
             let arrays = Pointers { lhs: lhs.as_ptr(), rhs: rhs.as_ptr(), out: out.as_mut_ptr() };
             // SAFETY: the slices are aligned and hold the problems, and `out` is borrowed mutably.
-            self.products.iter().try_for_each(|product| unsafe { product.run(threads, arrays, epilogue) })
+            unsafe {
+                self.products.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
+                self.correction.iter().try_for_each(|correction| correction.apply(cx, arrays))
+            }
         };
         if let [None, None] = self.preparations {
             return Ok(run(lhs, rhs)?);
         }
-        let (new_lhs, new_rhs) = (self.prepare(threads, 0, lhs)?, self.prepare(threads, 1, rhs)?);
+        let (new_lhs, new_rhs) = (self.prepare(cx, 0, lhs)?, self.prepare(cx, 1, rhs)?);
         Ok(run(new_lhs.as_deref().unwrap_or(lhs), new_rhs.as_deref().unwrap_or(rhs))?)
     }
 
-    fn prepare(&self, threads: &Threads, side: usize, operand: &[u8]) -> Result<Option<Scratch<u8>>, OutOfMemory> {
-        let Buffer { element, bytes } = self.buffers[side];
-        let operand = &operand[..bytes];
+    fn is_complex(&self) -> bool {
+        self.buffers[2].element != self.buffers[2].element.real()
+    }
+
+    fn prepare(&self, cx: Context<'_>, side: usize, operand: &[u8]) -> Result<Option<Scratch<u8>>, OutOfMemory> {
+        let element = self.buffers[side].element;
         let prepared = self.preparations[side].as_ref().map(|preparation| match preparation {
-            Preparation::Widen => convert::widen(threads, element, operand),
-            Preparation::QuarterTurn => convert::with_quarter_turn(threads, element, operand),
-            Preparation::IntegerPairs(regrouping) => regrouping.integer_pairs(threads, operand),
+            Preparation::Widen => convert::widen(cx.threads, element, operand),
+            Preparation::QuarterTurn => convert::with_quarter_turn(cx.threads, element, operand),
+            Preparation::Regroup(regrouping) => regrouping.words(cx, operand),
         });
         prepared.transpose()
     }

@@ -76,7 +76,7 @@ impl Dot {
         self.0.run(threads, [cast_slice(lhs), cast_slice(rhs)], cast_slice_mut(result), None)
     }
 
-    /// As [`Dot::run`], and hands the results, which must not be complex, to `epilogue` as they are finished.
+    /// As [`Dot::run`], and hands the results, which must be real floats, to `epilogue` as they are finished.
     pub fn run_with_epilogue(
         &self,
         threads: &Threads,

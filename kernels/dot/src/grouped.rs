@@ -1,18 +1,48 @@
 //! Operands rewritten so that each word holds several steps of the sum, which one instruction multiplies.
 
+use std::sync::atomic::{AtomicU16, Ordering};
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
 use crate::Element;
 use crate::axes::{Axes, Axis, Offsets, count, make_dense};
-use crate::convert::CHUNK;
+use crate::convert::{CHUNK, for_each_chunk};
 use crate::problem::Problem;
 
 const WORD: usize = 4;
 
+/// What a word holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    /// Two `i16`, from 8-bit integers.
+    IntegerPairs,
+    /// Four `u8` on the left and four `i8` on the right. A signed left operand has 128 added to it.
+    ByteQuads,
+    Bf16Pairs,
+}
+
+impl Grouping {
+    /// The groupings that can multiply these operands.
+    pub fn serving(elements: [Element; 2]) -> &'static [Grouping] {
+        match elements {
+            [Element::S8 | Element::U8, Element::S8] => &[Grouping::ByteQuads, Grouping::IntegerPairs],
+            [Element::S8 | Element::U8, Element::U8] => &[Grouping::IntegerPairs],
+            [Element::Bf16, Element::Bf16] => &[Grouping::Bf16Pairs],
+            _ => &[],
+        }
+    }
+
+    fn steps(self) -> usize {
+        if self == Grouping::ByteQuads { 4 } else { 2 }
+    }
+}
+
 /// Makes a dense array of words from one operand, which its loops call the left one.
 pub struct Regrouping {
     element: Element,
+    grouping: Grouping,
+    is_left: bool,
     origin: isize,
     batch: Axes,
     free: Axes,
@@ -21,12 +51,12 @@ pub struct Regrouping {
     free_is_inner: bool,
 }
 
-/// Rewrites a problem for operands in words of `group` steps each, and says how to make those operands.
-pub fn regroup(problem: &Problem, elements: [Element; 2], group: usize) -> (Problem, [Regrouping; 2]) {
+/// Rewrites a problem for operands in words of several steps each, and says how to make those operands.
+pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) -> (Problem, [Regrouping; 2]) {
     let mut original = problem.clone().ordered();
     let mut grouped = original.clone();
-    grouped.depth = vec![Axis::new(count(&original.depth).div_ceil(group), 0, 0, 0)];
-    let regroupings = elements.map(|element| {
+    grouped.depth = vec![Axis::new(count(&original.depth).div_ceil(grouping.steps()), 0, 0, 0)];
+    let regroupings = [(elements[0], true), (elements[1], false)].map(|(element, is_left)| {
         let is_inner = |axes: &[Axis]| axes.last().is_some_and(|axis| axis.stride.lhs == element.size() as isize);
         let free_is_inner = is_inner(&original.rows) && !is_inner(&original.depth);
         let Problem { batch, rows, depth, origin, .. } = &mut grouped;
@@ -36,7 +66,8 @@ pub fn regroup(problem: &Problem, elements: [Element; 2], group: usize) -> (Prob
         let [batch, free, depth] = [&original.batch, &original.rows, &original.depth].map(|axes| {
             Axes::new(&axes.iter().map(|axis| Axis::new(axis.size, axis.stride.lhs, 0, 0)).collect::<Vec<_>>())
         });
-        let regrouping = Regrouping { element, origin: original.origin.lhs, batch, free, depth, free_is_inner };
+        let regrouping =
+            Regrouping { element, grouping, is_left, origin: original.origin.lhs, batch, free, depth, free_is_inner };
         for problem in [&mut original, &mut grouped] {
             *problem = std::mem::take(problem).swapped_if(true);
         }
@@ -46,18 +77,24 @@ pub fn regroup(problem: &Problem, elements: [Element; 2], group: usize) -> (Prob
 }
 
 impl Regrouping {
-    /// Words of two `i16`, from 8-bit integers.
-    pub fn integer_pairs(&self, threads: &Threads, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
-        match self.element {
-            Element::S8 => self.apply::<i8, i16, 2>(threads, from, i16::from),
-            _ => self.apply::<u8, i16, 2>(threads, from, i16::from),
+    pub fn words(&self, cx: Context<'_>, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
+        let sign = if self.element == Element::S8 { 0x80 } else { 0 };
+        match self.grouping {
+            Grouping::IntegerPairs => {
+                self.apply::<u8, i16, 2>(cx, from, move |byte| i16::from(byte ^ sign) - i16::from(sign))
+            }
+            Grouping::ByteQuads => {
+                let flip = if self.is_left { sign } else { 0 };
+                self.apply::<u8, u8, 4>(cx, from, move |byte| byte ^ flip)
+            }
+            Grouping::Bf16Pairs => self.apply::<u16, u16, 2>(cx, from, |bits| bits),
         }
     }
 
     /// Steps past the end of the sum become zero.
     fn apply<From: Pod + Sync, To: Pod, const GROUP: usize>(
         &self,
-        threads: &Threads,
+        cx: Context<'_>,
         from: &[u8],
         convert: impl Fn(From) -> To + Sync + Copy,
     ) -> Result<Scratch<u8>, OutOfMemory> {
@@ -65,23 +102,28 @@ impl Regrouping {
         let (lines, line_len) = if self.free_is_inner { (groups, self.free.len) } else { (self.free.len, groups) };
         let mut words = Scratch::new([self.batch.len, lines, line_len].into_iter().fold(WORD, usize::saturating_mul))?;
         let (from, chunk_lines) = (cast_slice::<u8, From>(from), CHUNK.div_ceil(line_len.max(1)));
-        threads.for_each_chunk(&mut words, chunk_lines * line_len * WORD, |chunk, to| {
-            for (index, line) in (chunk * chunk_lines..).zip(cast_slice_mut::<u8, To>(to).chunks_mut(line_len * GROUP))
-            {
+        cx.threads.for_each_chunk(&mut words, chunk_lines * line_len * WORD, |chunk, to| {
+            let lines_here = cast_slice_mut::<u8, To>(to).chunks_mut(line_len * GROUP);
+            for (index, line) in (chunk * chunk_lines..).zip(lines_here) {
                 let matrix = self.origin + self.batch.locate(index / lines).0.lhs;
-                if self.free_is_inner {
-                    self.interleave::<_, _, GROUP>(from, matrix, index % lines, line, convert);
-                } else {
-                    let (steps, padding) = line.split_at_mut(self.depth.len);
-                    gather(from, matrix + self.free.locate(index % lines).0.lhs, &self.depth, steps, convert);
-                    padding.fill(To::zeroed());
-                }
+                cx.isa.vectorize(
+                    #[inline(always)]
+                    || {
+                        if self.free_is_inner {
+                            return self.interleave::<_, _, GROUP>(from, matrix, index % lines, line, convert);
+                        }
+                        let (steps, padding) = line.split_at_mut(self.depth.len);
+                        gather(from, matrix + self.free.locate(index % lines).0.lhs, &self.depth, steps, convert);
+                        padding.fill(To::zeroed());
+                    },
+                );
             }
         });
         Ok(words)
     }
 
     /// Fills `line` with one group of steps for each free index.
+    #[inline(always)]
     fn interleave<From: Pod, To: Pod, const GROUP: usize>(
         &self,
         from: &[From],
@@ -95,8 +137,10 @@ impl Regrouping {
             std::array::from_fn(|step| self.depth.locate(group * GROUP + step.min(real_steps - 1)).0);
         let mut words = line.as_chunks_mut::<GROUP>().0;
         for (start, run) in self.free.runs(0..self.free.len) {
-            let rows =
-                steps.map(|step| &from[(matrix + start.lhs + step.lhs) as usize / size_of::<From>()..][..run.size]);
+            let mut rows = [from; GROUP];
+            for (row, step) in rows.iter_mut().zip(steps) {
+                *row = &from[(matrix + start.lhs + step.lhs) as usize / size_of::<From>()..][..run.size];
+            }
             let (now, later) = words.split_at_mut(run.size);
             for index in 0..run.size {
                 for step in 0..GROUP {
@@ -112,6 +156,7 @@ impl Regrouping {
 }
 
 /// Fills `to` with the elements that `axes` walk from the offset `origin`.
+#[inline(always)]
 fn gather<From: Pod, To>(from: &[From], origin: isize, axes: &Axes, mut to: &mut [To], convert: impl Fn(From) -> To) {
     let index = |offset: isize| offset as usize / size_of::<From>();
     for (start, run) in axes.runs(0..axes.len) {
@@ -124,4 +169,30 @@ fn gather<From: Pod, To>(from: &[From], origin: isize, axes: &Axes, mut to: &mut
         }
         to = later;
     }
+}
+
+/// Whether no `bf16` of the operands, and no sum of their products, is subnormal.
+///
+/// A normal `bf16` with exponent `e` is a multiple of `2^(e - 7)`. So every rounded sum is a multiple of
+/// `2^(e₁ + e₂ - 14)` for the least exponents on each side, and it is enough that this power is normal.
+pub fn stays_normal(cx: Context<'_>, operands: [&[u8]; 2]) -> bool {
+    let [left, right] = operands.map(|operand| {
+        let (values, least) = (cast_slice::<u8, u16>(operand), AtomicU16::new(u16::MAX));
+        for_each_chunk(cx.threads, values.len(), &|chunk| {
+            let found = cx.isa.vectorize(
+                #[inline(always)]
+                || {
+                    // The shift drops the sign, and the subtraction makes zero the largest.
+                    let mut found = u16::MAX;
+                    for &bits in &values[chunk] {
+                        found = found.min((bits << 1).wrapping_sub(1));
+                    }
+                    found
+                },
+            );
+            least.fetch_min(found, Ordering::Relaxed);
+        });
+        i32::from(least.into_inner().saturating_add(1) >> 8) - 127
+    });
+    left.min(right) >= -126 && left + right - 14 >= -126
 }

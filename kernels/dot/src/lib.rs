@@ -32,6 +32,7 @@ mod micro;
 mod partition;
 mod problem;
 mod product;
+mod sign_correction;
 mod simd;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Threads};
 
 use crate::axes::{Axes, Offsets, Pointers};
 use crate::convert::{add_words, for_each_chunk, store_run};
@@ -35,7 +35,7 @@ impl Choice {
     /// The cheapest method, with the operands in either order. There is one if both operands are words.
     pub fn new(problem: &Problem, kernels: &'static Kernels, types: Types) -> Option<Choice> {
         let oriented = [(false, types.lhs, types.rhs), (true, types.rhs, types.lhs)];
-        let choices = oriented.into_iter().filter_map(|(swapped, lhs, rhs)| {
+        let choices = oriented.into_iter().take(1 + usize::from(kernels.commutes)).filter_map(|(swapped, lhs, rhs)| {
             let tools = Tools { kernels, source: kernels.source(rhs).filter(|_| lhs == kernels.element)? };
             let offer = cheapest_offer(&problem.clone().swapped_if(swapped).ordered(), tools, types.out.size())?;
             Some(Choice { offer, tools, swapped, out: types.out })
@@ -99,7 +99,7 @@ impl Product {
     #[inline]
     pub unsafe fn run(
         &self,
-        threads: &Threads,
+        cx @ Context { threads, .. }: Context<'_>,
         arrays: Pointers,
         epilogue: Option<&Epilogue<'_>>,
     ) -> Result<(), OutOfMemory> {
@@ -107,7 +107,7 @@ impl Product {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(staging) = &self.staging {
-                self.run_staged(staging, threads, arrays, epilogue)
+                self.run_staged(staging, cx, arrays, epilogue)
             } else if epilogue.is_none() && useful_threads(self.cycles, threads.count()) == 1 {
                 self.method.compute(&self.grid, arrays + self.origin, &self.whole)
             } else {
@@ -166,7 +166,7 @@ impl Product {
     unsafe fn run_staged(
         &self,
         staging: &Staging,
-        threads: &Threads,
+        Context { threads, .. }: Context<'_>,
         arrays: Pointers,
         epilogue: Option<&Epilogue<'_>>,
     ) -> Result<(), OutOfMemory> {

@@ -11,7 +11,7 @@ use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 use super::radix::{self, Item};
 use super::{CHUNK_LEN, Group, Operands, Results, Sort};
 use crate::ordering::{Bits, Codec, with_bits};
-use crate::{Number, PlanError, vectorized};
+use crate::{Number, PlanError};
 
 /// One of the numbers by which elements are compared, in turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,7 +133,7 @@ impl Word {
         }
         with_bits!(self.codec.size, T => {
             let numbers: &[T] = &cast_slice(operands[self.operand])[first..][..items.len()];
-            vectorized(cx.isa, #[inline(always)] || {
+            cx.isa.vectorize(#[inline(always)] || {
                 let (encode, shift, first) = (self.codec.encoder(), self.shift, first);
                 for (offset, (item, &number)) in items.iter_mut().zip(numbers).enumerate() {
                     *item = Into::<u64>::into(encode(number)) >> shift << 32 | (first + offset) as u64;
@@ -158,8 +158,7 @@ impl Word {
 fn encode_values<T: Bits>(cx: Context<'_>, codec: &Codec, values: &[T], keys: &mut [u32]) -> bool {
     let is_lossy = AtomicBool::new(false);
     cx.threads.for_each_chunk(keys, CHUNK_LEN, |chunk, keys| {
-        let changed_bits = vectorized(
-            cx.isa,
+        let changed_bits = cx.isa.vectorize(
             #[inline(always)]
             || {
                 let (encode, decode, mut changed_bits) = (codec.encoder(), codec.decoder(), 0);

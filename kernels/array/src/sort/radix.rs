@@ -9,8 +9,6 @@ use std::mem::{swap, take};
 use bytemuck::Pod;
 use pjrt_cpu_kernels_base::{Context, Isa, SharedSlice};
 
-use crate::vectorized;
-
 const DIGIT_BITS: u32 = 11;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 /// The longest slices that are sorted by ranks, and without partitioning.
@@ -91,8 +89,7 @@ struct KeyRange {
 
 impl KeyRange {
     fn of<T: Item>(isa: Isa, items: &[T]) -> KeyRange {
-        let (least, most) = vectorized(
-            isa,
+        let (least, most) = isa.vectorize(
             #[inline(always)]
             || {
                 let (mut least, mut most) = (u32::MAX, 0);
@@ -121,8 +118,7 @@ fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
     let top = move |key: u32| (key - keys.least) >> dropped;
     let (from, words) = (bytemuck::cast_slice::<T, u64>(from), bytemuck::cast_slice_mut::<T, u32>(to));
     let (spare, packed) = words.split_at_mut(len);
-    vectorized(
-        isa,
+    isa.vectorize(
         #[inline(always)]
         || {
             let (top, position_bits) = ({ top }, { position_bits });
@@ -173,8 +169,7 @@ fn sort_by_rank<T: Item>(isa: Isa, from: &[T], to: &mut [T]) {
         [a, b] => return to.copy_from_slice(&if b.key() < a.key() { [b, a] } else { [a, b] }),
         _ => {}
     }
-    vectorized(
-        isa,
+    isa.vectorize(
         #[inline(always)]
         || {
             // Vector comparisons are signed.

@@ -73,7 +73,7 @@ impl Convolution {
         self.run_bytes(threads, cast_slice(input), cast_slice(kernel), cast_slice_mut(result), None)
     }
 
-    /// As [`Convolution::run`], and hands the results, which must not be complex, to `epilogue` as they are finished.
+    /// As [`Convolution::run`], and hands the results, which must be real floats, to `epilogue` as they are finished.
     pub fn run_with_epilogue(
         &self,
         threads: &Threads,

@@ -5,6 +5,7 @@ use pjrt_cpu_kernels_base::OutOfMemory;
 use super::depth::{Depth, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
 use crate::axes::{Offsets, Pointers, blocks, count};
+use crate::micro::Kernel;
 use crate::micro::lanewise::Lanewise;
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
@@ -16,7 +17,7 @@ const DEPTH_BLOCK: usize = 64;
 pub fn offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> {
     let word = tools.word() as isize;
     let lanes = problem.batch.iter().position(|axis| axis.stride.lhs == word && axis.stride.rhs == word);
-    let lanes = lanes.filter(|_| !tools.rhs_is_narrow())?;
+    let lanes = lanes.filter(|_| !tools.rhs_is_narrow() && tools.kernels.lanewise.is_some())?;
     let mut problem = problem.clone();
     let lanes = problem.batch.remove(lanes);
     problem.keep_columns(0);
@@ -28,11 +29,13 @@ pub fn offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> 
 }
 
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
-    Box::new(LanewiseProducts { tools, depth: Depth::new(&problem.depth, DEPTH_BLOCK) })
+    let kernels = tools.kernels.lanewise.expect("the offer found the kernels");
+    Box::new(LanewiseProducts { tools, kernels, depth: Depth::new(&problem.depth, DEPTH_BLOCK) })
 }
 
 struct LanewiseProducts {
     tools: Tools,
+    kernels: [Kernel<Lanewise>; 3],
     depth: Depth,
 }
 
@@ -58,7 +61,7 @@ impl Method for LanewiseProducts {
                     let at = at + matrix + steps.origin + tile;
                     let args = Lanewise { at, rows, ahead, lhs_depth, rhs_depth, lanes, accumulate };
                     // SAFETY: the caller's promise covers this part of the block.
-                    unsafe { self.tools.kernels.lanewise[(rows.count - 1) / 2](&args) };
+                    unsafe { self.kernels[(rows.count - 1) / 2](&args) };
                 }
             }
         }

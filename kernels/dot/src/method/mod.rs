@@ -18,7 +18,7 @@ use pjrt_cpu_kernels_base::OutOfMemory;
 use self::row_tiles::RowTiles;
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
-use crate::micro::{Kernels, SourceKernels};
+use crate::micro::{Kernels, SourceKernels, StreamingKernels};
 use crate::problem::Problem;
 
 /// Cycles to copy a staged result to its place, in the order of memory and otherwise.
@@ -89,6 +89,10 @@ impl Tools {
 
     fn rhs_size(self) -> usize {
         self.source.element.size()
+    }
+
+    fn streaming(self) -> StreamingKernels {
+        self.source.streaming.expect("the offer found the kernels")
     }
 
     fn rhs_is_narrow(self) -> bool {

@@ -17,6 +17,7 @@ const SUM_BYTES: usize = 128 << 10;
 const DEPTH_BLOCK: usize = 128 * SKINNY_STEPS;
 
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
+    tools.source.streaming?;
     if count(&problem.rows) > MOST_ROWS || !is_dense(&problem.columns, tools.rhs_size(), |stride| stride.rhs) {
         return None;
     }
@@ -61,7 +62,7 @@ impl Method for SkinnyProducts {
                     unsafe {
                         self.add_steps(grid, at, steps, &block.rows, &columns, sums.as_mut_ptr());
                         for (index, row) in grid.rows.walk(block.rows.clone()).enumerate() {
-                            (self.tools.kernels.drain)(&Drain {
+                            (self.tools.streaming().drain)(&Drain {
                                 sums: sums.as_mut_ptr().add(index * width * word),
                                 panel_step: rows * width * word,
                                 columns: columns.len(),
@@ -100,7 +101,7 @@ impl SkinnyProducts {
                     gather_words(word, (at + row).lhs, left, weights.add(index * SKINNY_STEPS * word));
                 }
                 let args = Skinny { weights, rows: rows.len(), matrix, steps: right, columns: columns.len(), sums };
-                (self.tools.source.skinny)(&args);
+                (self.tools.streaming().skinny)(&args);
             }
         }
     }

@@ -16,6 +16,7 @@ const LONGEST_ROW_SUM: usize = 512;
 
 /// For a matrix with consecutive columns. A signal under a sliding filter is such a matrix.
 pub fn row_sum_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
+    tools.source.streaming?;
     let consecutive = even_suffix(&problem.columns, tools.rhs_size() as isize, |stride| stride.rhs);
     if consecutive == 0 && !problem.columns.is_empty() {
         return None;
@@ -72,7 +73,7 @@ impl Method for RowSums {
                             accumulate,
                         };
                         // SAFETY: the caller's promise covers this part of the block.
-                        unsafe { (self.tools.source.row_sum)(&args) };
+                        unsafe { (self.tools.streaming().row_sum)(&args) };
                     }
                 }
             }
@@ -86,6 +87,7 @@ const INNER_DEPTH_BLOCK: usize = 4096;
 
 /// For a matrix with consecutive steps of the sum.
 pub fn inner_products_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
+    tools.source.streaming?;
     if !problem.depth.iter().any(|axis| axis.stride.rhs == tools.rhs_size() as isize) {
         return None;
     }
@@ -151,7 +153,7 @@ impl InnerProductSums {
                     accumulate,
                 };
                 // SAFETY: the caller's promise covers this part of the block.
-                unsafe { (self.tools.source.inner_products)(&args) };
+                unsafe { (self.tools.streaming().inner_products)(&args) };
             }
         }
     }

@@ -12,7 +12,7 @@ pub mod tiny;
 pub mod vector;
 pub mod winograd;
 
-pub use tables::{Kernels, SourceKernels, WinogradKernels};
+pub use tables::{Kernels, SourceKernels, StreamingKernels, WinogradKernels};
 
 use crate::simd::{Arithmetic, Register, RegisterOf, Source};
 

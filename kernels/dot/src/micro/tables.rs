@@ -11,6 +11,7 @@ use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
 use super::winograd::{InputKernel, InputPatch, OutputKernel, OutputPatch, Weights, WeightsKernel};
 use crate::Element;
+use crate::grouped::Grouping;
 use crate::simd::portable::Portable;
 use crate::simd::{Arithmetic, Native, Register, Source};
 
@@ -21,9 +22,17 @@ type TinyKernels = [[Kernel<Tiny>; TINY_LIMIT]; TINY_LIMIT];
 pub struct SourceKernels {
     pub element: Element,
     pub pack_rows: Kernel<Pack>,
+    /// Absent for words of several steps, which are made only for products that reuse them often.
+    pub streaming: Option<StreamingKernels>,
+}
+
+/// The microkernels that read the right operand once, where it lies.
+#[derive(Clone, Copy)]
+pub struct StreamingKernels {
     pub row_sum: Kernel<RowSum>,
     pub inner_products: Kernel<InnerProducts>,
     pub skinny: Kernel<Skinny>,
+    pub drain: Kernel<Drain>,
 }
 
 pub struct WinogradKernels {
@@ -41,10 +50,11 @@ pub struct Kernels {
     pub tile_vectors: usize,
     /// Indexed by registers less one, whether the last register is partial, and pairs of rows less one.
     pub tile: [[[Kernel<Tile>; 3]; 2]; 4],
-    pub drain: Kernel<Drain>,
+    /// Whether the operands' words mean the same, so that they may change places.
+    pub commutes: bool,
     pub pack_any: Kernel<Pack>,
     /// Indexed by pairs of rows less one.
-    pub lanewise: [Kernel<Lanewise>; 3],
+    pub lanewise: Option<[Kernel<Lanewise>; 3]>,
     pub tiny: Option<&'static TinyKernels>,
     pub winograd: Option<WinogradKernels>,
     native: SourceKernels,
@@ -52,9 +62,7 @@ pub struct Kernels {
 }
 
 const fn source<S: Source>(element: Element) -> SourceKernels {
-    SourceKernels {
-        element,
-        pack_rows: S::Math::call::<PackRowsKernel<S>>,
+    let streaming = StreamingKernels {
         row_sum: S::Math::call::<RowSumKernel<S>>,
         inner_products: S::Math::call::<InnerProductsKernel<S>>,
         skinny: if S::Math::TILE_VECTORS == 4 {
@@ -62,7 +70,9 @@ const fn source<S: Source>(element: Element) -> SourceKernels {
         } else {
             S::Math::call::<SkinnyKernel<S, 2>>
         },
-    }
+        drain: S::Math::call::<DrainKernel<S::Math>>,
+    };
+    SourceKernels { element, pack_rows: S::Math::call::<PackRowsKernel<S>>, streaming: Some(streaming) }
 }
 
 const fn tile_heights<M: Arithmetic, const N: usize, const PARTIAL: bool>() -> [Kernel<Tile>; 3] {
@@ -90,11 +100,8 @@ const fn tiny<M: Arithmetic>() -> TinyKernels {
     [tiny_row::<M, 1>(), tiny_row::<M, 2>(), tiny_row::<M, 3>(), tiny_row::<M, 4>()]
 }
 
-const fn table<M: Arithmetic>(
-    element: Element,
-    tiny: Option<&'static TinyKernels>,
-    narrow: &'static [SourceKernels],
-) -> Kernels {
+/// What the tiled method needs. `Mover` is an arithmetic on the same registers, whose packing kernels are shared.
+const fn tiled_table<M: Arithmetic, Mover: Arithmetic<Register = M::Register>>(element: Element) -> Kernels {
     let (one, two) = (tiles::<M, 1>(), tiles::<M, 2>());
     Kernels {
         element,
@@ -103,13 +110,28 @@ const fn table<M: Arithmetic>(
         tile_vectors: M::TILE_VECTORS,
         // Tiles wider than the registers allow are never used, and so need not be compiled.
         tile: if M::TILE_VECTORS == 4 { [one, two, tiles::<M, 3>(), tiles::<M, 4>()] } else { [one, two, two, two] },
-        pack_any: M::call::<PackAnyKernel<M>>,
-        lanewise: [M::call::<LanewiseKernel<M, 2>>, M::call::<LanewiseKernel<M, 4>>, M::call::<LanewiseKernel<M, 6>>],
-        drain: M::call::<DrainKernel<M>>,
-        tiny,
+        commutes: true,
+        pack_any: Mover::call::<PackAnyKernel<Mover>>,
+        lanewise: None,
+        tiny: None,
         winograd: None,
+        native: SourceKernels { element, pack_rows: Mover::call::<PackRowsKernel<Native<Mover>>>, streaming: None },
+        narrow: &[],
+    }
+}
+
+const fn table<M: Arithmetic>(
+    element: Element,
+    tiny: Option<&'static TinyKernels>,
+    narrow: &'static [SourceKernels],
+) -> Kernels {
+    let lanewise = [M::call::<LanewiseKernel<M, 2>>, M::call::<LanewiseKernel<M, 4>>, M::call::<LanewiseKernel<M, 6>>];
+    Kernels {
+        lanewise: Some(lanewise),
+        tiny,
         native: source::<Native<M>>(element),
         narrow,
+        ..tiled_table::<M, M>(element)
     }
 }
 
@@ -140,8 +162,8 @@ static PORTABLE: [Kernels; 3] = [
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{Kernels, TinyKernels, f32_table, source, table, tiny};
-    use crate::Element::{Bf16, F16, F64, S8, S32};
+    use super::{Kernels, TinyKernels, f32_table, source, table, tiled_table, tiny};
+    use crate::Element::{Bf16, F16, F32, F64, S8, S32};
     use crate::simd::x86::*;
 
     // Four lanes are all that tiny products use, so AVX-512 shares these.
@@ -158,8 +180,19 @@ mod x86 {
         table::<Avx512F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx512I32>(S32, None, &[source::<Avx512I8>(S8)]),
     ];
-    pub static AVX2_PAIRS: Kernels = table::<Avx2Pairs>(S32, None, &[]);
-    pub static AVX512_PAIRS: Kernels = table::<Avx512Pairs>(S32, None, &[]);
+    pub static AVX2_PAIRS: Kernels = tiled_table::<Avx2Pairs, Avx2F32>(S32);
+    pub static AVX512_PAIRS: Kernels = tiled_table::<Avx512Pairs, Avx512F32>(S32);
+    pub static AVX512_QUADS: Kernels = Kernels { commutes: false, ..tiled_table::<Avx512Quads, Avx512F32>(S32) };
+    pub static AVX512_BF16_PAIRS: Kernels = tiled_table::<Avx512Bf16Pairs, Avx512F32>(F32);
+}
+
+/// Only AMD's CPUs start `vdpbf16ps` as often as a multiply-add. On Intel's it gains nothing.
+#[cfg(target_arch = "x86_64")]
+fn has_fast_bf16_pairs() -> bool {
+    // A virtual machine takes microseconds to answer `cpuid`.
+    static IS_AMD: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
+    is_x86_feature_detected!("avx512bf16") && *IS_AMD
 }
 
 impl Kernels {
@@ -181,13 +214,17 @@ impl Kernels {
         tables.iter().find(|kernels| kernels.element == element)
     }
 
-    /// The kernels whose operands' words are pairs of `i16`.
-    pub fn of_integer_pairs(isa: Isa) -> Option<&'static Kernels> {
-        match isa.or_narrower() {
+    /// The kernels whose operands' words each hold several steps, if the CPU has the instruction.
+    pub fn of_groups(isa: Isa, grouping: Grouping) -> Option<&'static Kernels> {
+        match (isa.or_narrower(), grouping) {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => Some(&x86::AVX512_PAIRS),
+            (Isa::Avx512, Grouping::ByteQuads) => is_x86_feature_detected!("avx512vnni").then_some(&x86::AVX512_QUADS),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => Some(&x86::AVX2_PAIRS),
+            (Isa::Avx512, Grouping::Bf16Pairs) => has_fast_bf16_pairs().then_some(&x86::AVX512_BF16_PAIRS),
+            #[cfg(target_arch = "x86_64")]
+            (Isa::Avx512, Grouping::IntegerPairs) => Some(&x86::AVX512_PAIRS),
+            #[cfg(target_arch = "x86_64")]
+            (Isa::Avx2, Grouping::IntegerPairs) => Some(&x86::AVX2_PAIRS),
             _ => None,
         }
     }

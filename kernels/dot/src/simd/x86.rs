@@ -1,6 +1,7 @@
 //! AVX2 and AVX-512 vectors.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use bytemuck::cast;
 
@@ -225,6 +226,16 @@ arithmetic!(
     /// As [`Avx2Pairs`].
     Avx512Pairs: i32, __m512, "avx512f,avx512dq,avx512bw,avx512vl", _mm512_add_epi32,
     |sum, a, b| _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
+);
+arithmetic!(
+    /// A left word is four `u8` and a right word four `i8`. A product is the sum of four.
+    Avx512Quads: i32, __m512, "avx512f,avx512dq,avx512bw,avx512vl,avx512vnni", _mm512_add_epi32,
+    |sum, a, b| _mm512_dpbusd_epi32(sum, a, b)
+);
+arithmetic!(
+    /// An operand's word is two `bf16`. The instruction takes subnormal operands and sums for zero.
+    Avx512Bf16Pairs: f32, __m512, "avx512f,avx512dq,avx512bw,avx512vl,avx512bf16", _mm512_add_ps,
+    |sum, a, b| _mm512_dpbf16_ps(sum, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b))
 );
 
 macro_rules! narrow_source {

@@ -194,3 +194,18 @@ fn bad_requests_are_errors() {
     assert!(matches!(dot.run(&THREADS[0], &values, &values, &mut [0f32; 3]), Err(Error::Invalid(_))));
     assert!(matches!(dot.run(&THREADS[0], misaligned, &values, &mut [0f32; 4]), Err(Error::Invalid(_))));
 }
+
+#[test]
+fn bf16_keeps_subnormal_operands_and_sums() {
+    const SIDE: usize = 96;
+    let [operand, result] = [Bf16, F32].map(|element| Layout::dense(element, &[SIDE, SIDE]));
+    let dot = Dot::new(Isa::best(), &operand, &operand, &result, &DotDimensions::MATRIX_PRODUCT).unwrap();
+    for exponents in [[-130, 40], [40, -130], [-70, -70], [-56, -56], [0, 0]] {
+        let [left, right] = exponents.map(|exponent| 2f64.powi(exponent));
+        let [mut lhs, mut rhs] = [0; 2].map(|_| vec![bf16::ZERO; SIDE * SIDE]);
+        (lhs[SIDE * SIDE - 1], rhs[SIDE * SIDE - 1]) = (bf16::from_f64(-left), bf16::from_f64(right));
+        let mut product = vec![1f32; SIDE * SIDE];
+        dot.run(&THREADS[1], &lhs, &rhs, &mut product).unwrap();
+        assert_eq!(f64::from(product[SIDE * SIDE - 1]), -left * right, "{exponents:?}");
+    }
+}
