@@ -51,9 +51,10 @@ def _load_and_connect() -> Any:
     from jax._src import distributed, xla_bridge
     from jaxlib import xla_client
 
-    from . import _handlers
+    from . import _handlers, _library
 
     if not xla_client.pjrt_plugin_loaded(PLUGIN_NAME):
+        _library.share_import_path()
         xla_client.load_pjrt_plugin_dynamically(PLUGIN_NAME, library_path())
     if not xla_client.pjrt_plugin_initialized(PLUGIN_NAME):
         xla_client.initialize_pjrt_plugin(PLUGIN_NAME)

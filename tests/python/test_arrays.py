@@ -90,7 +90,8 @@ def test_donation_spares_memory_that_numpy_can_see():
 
 @pytest.mark.parametrize("kind", ["device", "pinned_host", "unpinned_host"])
 def test_copies_reach_other_devices_and_memories(kind):
-    sharding = jax.sharding.SingleDeviceSharding(jax.devices()[2], memory_kind=kind)
+    mesh = jax.sharding.Mesh(jax.devices()[2:3], "only")
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(), memory_kind=kind)
     array = jax.device_put(jnp.arange(5), sharding)
     assert array.sharding == sharding
     assert_array_equal(array, np.arange(5))

@@ -71,9 +71,10 @@ def test_it_never_falls_back_quietly(python, sabotage, reason):
 
 def test_a_profile_names_jax_operations(python, tmp_path):
     trace = tmp_path / "trace.json"
-    python("import jax, numpy; jax.jit(jax.numpy.sort)(numpy.arange(500.0))", PJRT_RUST_CPU_PROFILE=trace)
+    script = "import jax, numpy; jax.jit(jax.named_scope('ranking')(jax.lax.sort))(numpy.arange(500.0))"
+    python(script, PJRT_RUST_CPU_PROFILE=trace)
     events = json.loads(trace.read_text())
-    assert "jit(sort)" in json.dumps(events)
+    assert "ranking/sort" in json.dumps(events)
 
 
 def test_the_persistent_cache_is_used_and_kept_apart(python, tmp_path):

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pjrt_c_api::PJRT_Error_Code;
 use pjrt_cpu::{Error, Result, catch_panic};
@@ -16,6 +16,14 @@ const HAS_CODE_GENERATOR: bool = cfg!(any(target_arch = "x86_64", target_arch = 
 thread_local! {
     /// Set while the other plugin is opened, which calls back here if it is this one.
     static IS_OPENING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Where the Python of this process imports from, if it has said.
+static IMPORT_PATH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Adds a folder in which to seek upstream's wheels.
+pub fn search_in(folder: PathBuf) {
+    IMPORT_PATH.lock().unwrap_or_else(PoisonError::into_inner).push(folder);
 }
 
 /// The plugin that serves clients in our place, if any. The first call decides for the whole process.
@@ -35,7 +43,8 @@ fn choose() -> Result<Option<Plugin>> {
     };
     let failure =
         |cause: &dyn std::fmt::Display| with_code(PJRT_Error_Code::FAILED_PRECONDITION, format!("{reason}: {cause}"));
-    let search = own_site_packages().into_iter().fold(Search::from_env(), Search::site_packages);
+    let import_path = IMPORT_PATH.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let search = import_path.into_iter().chain(own_site_packages()).fold(Search::from_env(), Search::site_packages);
     IS_OPENING.set(true);
     let plugin = search.find(&name).and_then(Plugin::open);
     IS_OPENING.set(false);

@@ -62,6 +62,17 @@ unsafe extern "C" fn pjrt_rust_cpu_register_type(
     }
 }
 
+/// Names a folder of Python packages, in which `PJRT_RUST_CPU_DELEGATE` may find a wheel.
+///
+/// # Safety
+///
+/// `folder` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pjrt_rust_cpu_search_in(folder: *const c_char) {
+    // SAFETY: the caller's promise.
+    delegate::search_in(unsafe { CStr::from_ptr(folder) }.to_string_lossy().into_owned().into());
+}
+
 /// The first user data of the run that made this frame, or null.
 ///
 /// # Safety

@@ -109,7 +109,7 @@ def test_bad_programs_leave_the_client_working(api):
     assert api.download(*api.execute(api.compile(ADD), api.upload(floats(X)), api.upload(floats(Y)))) == SUM
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_handles_go_in_any_order_and_on_any_thread(order):
     api = Api()
     add, x = api.compile(ADD), api.upload(floats(X))

@@ -34,6 +34,10 @@ getter!(PJRT_Shardings_PJRT_Executable_ParameterShardings_Args.executable, |comp
 });
 
 getter!(PJRT_Shardings_PJRT_Executable_OutputShardings_Args.executable, |compiled, args| {
-    let shardings = compiled.results.shardings.get_or_init(|| serialize(compiled.executable.results()));
+    let shardings = compiled.results.shardings.get_or_init(|| match compiled.executable.results() {
+        // To XLA the results are a tuple, and its clients insist that an empty tuple has one sharding.
+        [] => [OpSharding::default().encode_to_vec()].into_iter().collect(),
+        results => serialize(results),
+    });
     (args.num_outputs, args.shardings, args.sharding_sizes) = shardings.lend()
 });
