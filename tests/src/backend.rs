@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pjrt_cpu::{Array, Isa, Options, Program};
-use pjrt_cpu_ir::{Literal, Module};
+use pjrt_cpu_ir::{Donation, Literal, Module};
 
 use crate::Outcome;
 
@@ -44,14 +44,28 @@ impl Backend {
 
     /// As [`run`](Self::run), for a program that may span several devices. Fails if the run changes an argument.
     pub fn run_program(&self, program: Program, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
-        let to_array = |literal: &Literal| Array::from_bytes(literal.shape().clone(), literal.bytes());
-        let arrays = arguments.iter().map(to_array).collect::<Result<Vec<_>, _>>()?;
+        let arrays = to_arrays(arguments)?;
         let results = self.0.compile(program)?.run(&arrays)?;
         if let Some(index) = arrays.iter().zip(arguments).position(|(after, before)| after.bytes() != before.bytes()) {
             return Err(format!("the run changed argument {index}").into());
         }
-        results.iter().map(|array| Ok(Literal::from_bytes(array.shape().clone(), array.bytes().to_vec())?)).collect()
+        to_literals(&results)
     }
+
+    /// As [`run`](Self::run), but any result may take over the memory of any argument.
+    pub fn run_donating(&self, module: &Module, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
+        let mut module = module.clone();
+        module.parameters.iter_mut().for_each(|port| port.donation = Donation::Any);
+        to_literals(&self.0.compile(module)?.run(to_arrays(arguments)?)?)
+    }
+}
+
+fn to_arrays(literals: &[Literal]) -> Outcome<Vec<Array>> {
+    literals.iter().map(|literal| Ok(Array::from_bytes(literal.shape().clone(), literal.bytes())?)).collect()
+}
+
+fn to_literals(arrays: &[Array]) -> Outcome<Vec<Literal>> {
+    arrays.iter().map(|array| Ok(Literal::from_bytes(array.shape().clone(), array.bytes().to_vec())?)).collect()
 }
 
 impl std::fmt::Display for Backend {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pjrt_cpu::{ErrorKind, Program};
-use pjrt_cpu_ir::{Literal, Op};
+use pjrt_cpu_ir::{Builder, Computation, Literal, Manual, Module, Op, Shape, Sharding};
 
 use crate::backend::Backend;
 use crate::checks::{self, Strictness};
@@ -70,7 +70,8 @@ fn run_parallel(case: &str, backend: &Backend) -> Outcome<usize> {
     let function = grid.split([',', ']']).next().unwrap_or_default();
     let (replicas, devices) = (grid.matches('[').count() + 1, grid.matches('@').count() + 1);
     let text = format!("{before}0{after}");
-    let program = Program::from(checks::read(&text, function)?).with_devices(replicas, devices / replicas)?;
+    let module = on_each_partition(checks::read(&text, function)?.entry, devices / replicas)?;
+    let program = Program::from(module).with_devices(replicas, devices / replicas)?;
 
     let (mut values, mut count) = (Vec::<Vec<Literal>>::new(), 0);
     for instruction in checks::read(&text, "main")?.entry.instructions() {
@@ -81,11 +82,50 @@ fn run_parallel(case: &str, backend: &Backend) -> Outcome<usize> {
                 count += 1;
                 checks::verify(call, &operands, Strictness::AsStated).map(|()| Vec::new())?
             }
-            Op::CustomCall(_) => backend.run_program(program.clone(), &operands)?,
+            Op::CustomCall(_) => {
+                let shards = operands.iter().map(|operand| operand.with_shape(stacked(operand.shape(), 1)));
+                let results = backend.run_program(program.clone(), &shards.collect::<Result<Vec<_>, _>>()?)?;
+                let unstacked =
+                    results.iter().zip(&instruction.shapes).map(|(shard, shape)| shard.with_shape(shape.clone()));
+                unstacked.collect::<Result<_, _>>()?
+            }
             _ => pjrt_cpu_eval::evaluate_instruction(instruction, &operands.iter().collect::<Vec<_>>())?,
         });
     }
     Ok(count)
+}
+
+fn stacked(shape: &Shape, count: usize) -> Shape {
+    Shape::new(shape.element, &[&[count], &shape.dims[..]].concat())
+}
+
+/// The global program in which each partition runs a function on its own slice of a new first axis.
+fn on_each_partition(function: Computation, partitions: usize) -> Outcome<Module> {
+    let by_slices = |shape: &Shape| Sharding::Tiled {
+        tiles: [partitions].into_iter().chain(shape.dims.iter().map(|_| 1)).collect(),
+        partitions: (0..partitions).collect(),
+        terms: 1,
+    };
+    let manual = Manual {
+        operands: function.parameter_shapes().map(by_slices).collect(),
+        results: function.result_shapes().map(by_slices).collect(),
+    };
+    let (mut inner, mut outer) = (Builder::new(), Builder::new());
+    let (mut arguments, mut operands) = (Vec::new(), Vec::new());
+    for shape in function.parameter_shapes() {
+        let slice = inner.parameter(stacked(shape, 1));
+        arguments.push(inner.reshape(slice, &shape.dims));
+        operands.push(outer.parameter(stacked(shape, partitions)));
+    }
+    let results = inner.inline(&function, &arguments).into_iter().zip(function.result_shapes());
+    let slices: Vec<_> = results.map(|(value, shape)| inner.reshape(value, &stacked(shape, 1).dims)).collect();
+    let shapes = function.result_shapes().map(|shape| stacked(shape, partitions)).collect();
+    let op = Op::Manual(Box::new(manual.clone()));
+    let results = outer.push_many(op, &operands, vec![inner.finish(&slices)?.into()], shapes);
+    let mut module = Module::new("partitioned", outer.finish(&results)?);
+    let ports = module.parameters.iter_mut().chain(&mut module.results);
+    ports.zip(manual.operands.into_iter().chain(manual.results)).for_each(|(port, own)| port.sharding = Some(own));
+    Ok(module)
 }
 
 /// Runs a program on seeded arguments, on our backend and on upstream's plugin.

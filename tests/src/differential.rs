@@ -10,28 +10,31 @@ use crate::oracle::{Trace, judge};
 use crate::shrink::{shrink, test_file};
 use crate::{Case, Outcome, catch_panic, upstream};
 
-/// Checks a case, written as text and read back, on every instruction set and on 1, 2 and 7 threads.
-pub fn against_evaluator(case: &Case) -> Outcome {
+/// Checks a case, written as text and read back, on these instruction sets and on 1, 2 and 7 threads. The run on two
+/// threads donates its arguments.
+fn against_evaluator(case: &Case, instruction_sets: &[[Backend; 3]]) -> Outcome {
     catch_panic(|| {
         let text = pjrt_cpu_stablehlo::write(&Module::new("case", case.computation.clone()))?;
         let module = pjrt_cpu_stablehlo::read_text(&text)?;
         let mut judged = Vec::new();
-        for backends in Backend::by_instruction_set() {
+        for [alone, donating, crowded] in instruction_sets {
             let blame = |backend: &Backend, failure| format!("{failure} ({backend})");
-            let run = |backend: &Backend| backend.run(&module, &case.arguments).map_err(|error| blame(backend, error));
-            let results = run(&backends[0])?;
+            let results = alone.run(&module, &case.arguments).map_err(|failure| blame(alone, failure))?;
             if results.len() != case.computation.results().len() {
                 return Err(format!("there are {} results", results.len()).into());
             }
             if results != judged {
-                Trace::judging(case, &results).map_err(|failure| blame(&backends[0], failure))?;
+                Trace::judging(case, &results).map_err(|failure| blame(alone, failure))?;
             }
-            for backend in &backends[1..] {
-                let mut pairs = run(backend)?.into_iter().zip(&results);
-                pairs
-                    .try_for_each(|(threaded, alone)| expect_identical(&threaded, alone))
-                    .map_err(|failure| blame(backend, format!("threads change a result: {failure}").into()))?;
-            }
+            let expect_same = |backend: &Backend, again: Outcome<Vec<Literal>>| {
+                let compare =
+                    |again: Vec<Literal>| again.iter().zip(&results).try_for_each(|(a, b)| expect_identical(a, b));
+                again
+                    .and_then(compare)
+                    .map_err(|failure| blame(backend, format!("unlike on one thread: {failure}").into()))
+            };
+            expect_same(donating, donating.run_donating(&module, &case.arguments))?;
+            expect_same(crowded, crowded.run(&module, &case.arguments))?;
             judged = results;
         }
         Ok(())
@@ -108,14 +111,16 @@ fn tamed(instruction: &Instruction, operand: &Literal) -> Literal {
     })
 }
 
-/// Checks the case of a seed with [`against_evaluator`]. A failure is shrunk, and ends with a ready test file.
+/// Checks the case of a seed against the evaluator, on every instruction set and on 1, 2 and 7 threads. A failure is
+/// shrunk, and ends with a ready test file.
 pub fn check_seed(seed: u64) -> Outcome {
-    let case = crate::random::generate(seed);
-    if against_evaluator(&case).is_ok() {
-        return Ok(());
-    }
-    let small = shrink(case, |case| against_evaluator(case).is_err());
-    let failure = against_evaluator(&small).err().unwrap_or_else(|| "it fails only now and then".into());
+    let (case, all) = (crate::random::generate(seed), Backend::by_instruction_set());
+    let Err(first) = against_evaluator(&case, all) else { return Ok(()) };
+    let Some(failing) = all.chunks(1).find(|one| against_evaluator(&case, one).is_err()) else {
+        return Err(format!("only now and then: {first}").into());
+    };
+    let small = shrink(case, |case| against_evaluator(case, failing).is_err());
+    let failure = against_evaluator(&small, failing).err().unwrap_or(first);
     let file = catch_panic(|| test_file(&small)).unwrap_or_else(|_| small.computation.to_string());
     Err(format!("{failure}\n{file}").into())
 }

@@ -32,7 +32,9 @@ pub fn python() -> Command {
 /// The folder of that Python's packages.
 pub fn site_packages() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        output_of(python().args(["-c", "import sysconfig; print(sysconfig.get_path('platlib'))"])).trim().into()
+        let script =
+            "import importlib.util, pathlib; print(pathlib.Path(importlib.util.find_spec('jaxlib').origin).parents[1])";
+        output_of(python().args(["-c", script])).trim().into()
     });
     &FOLDER
 }

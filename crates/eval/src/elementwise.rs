@@ -102,6 +102,8 @@ fn fused_multiply_add(element: ElementType, bits: [u128; 3]) -> Result<u128> {
 pub fn total_order_key(element: ElementType, bits: u128) -> i128 {
     match (Scalar::from_bits(element, bits), element.float_format()) {
         (Scalar::Int(value), _) => value,
+        // This NaN has the pattern of a negative zero, and is below all numbers.
+        (value, Some(format)) if format.specials == Specials::NanNegativeZero && value.to_f64().is_nan() => -1 << 64,
         (_, Some(format)) if bits as u64 & format.sign_bit() != 0 => {
             -1 - i128::from(bits as u64 & (format.sign_bit() - 1))
         }
@@ -136,6 +138,7 @@ fn reduce_precision(element: ElementType, bits: u128, exponent_bits: u32, mantis
             let narrowed = narrow(format, value.to_bits(working) as u64, exponent_bits, mantissa_bits);
             Scalar::from_bits(working, narrowed.into()).to_bits(element)
         }
+        _ if mantissa_bits == 0 => Scalar::Float(f64::INFINITY).to_bits(element),
         _ => bits,
     }
 }

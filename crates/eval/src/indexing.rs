@@ -103,7 +103,11 @@ pub fn scatter(dims: &ScatterDims, region: &Computation, operands: &[&Literal]) 
     place(&mut sizes, &window_axes, &update.sizes_of(&dims.update_window_dims));
 
     let mut results: Vec<Vec<u128>> = inputs.iter().map(|input| unpack(input)).collect();
-    for at in all(&update.dims) {
+    // One window after another, wherever the windows' axes lie in the updates.
+    let order = [&batch_axes[..], &dims.update_window_dims].concat();
+    for step in all(&update.sizes_of(&order)) {
+        let mut at = step.clone();
+        place(&mut at, &order, &step);
         let start = starts.of_window(&pick(&at, &batch_axes), target.rank());
         let fits = |axis: usize| start[axis] >= 0 && start[axis] + sizes[axis] as i128 <= target.dims[axis] as i128;
         if !(0..target.rank()).all(fits) {

@@ -94,9 +94,11 @@ fn digamma(x: f64) -> f64 {
     if x <= 0.0 {
         return if x == x.floor() { f64::NAN } else { digamma(1.0 - x) - PI / libm::tan(PI * (x - x.round())) };
     }
-    let far = x + f64::from(DIRECT_TERMS);
+    // Each step of the recurrence adds a rounding error, so it goes no further than the series needs.
+    let steps = (16.0 - x).ceil() as u32;
+    let far = x + f64::from(steps);
     let tail: f64 = (1..).zip(BERNOULLI).map(|(k, b)| b / (f64::from(2 * k) * far.powi(2 * k))).sum();
-    (0..DIRECT_TERMS).rev().fold(libm::log(far) - 0.5 / far - tail, |sum, k| sum - 1.0 / (x + f64::from(k)))
+    libm::log(far) - (0..steps).rev().fold(tail + 0.5 / far, |sum, k| sum + 1.0 / (x + f64::from(k)))
 }
 
 /// The power series up to 30, and Hankel's expansion from there.

@@ -47,7 +47,7 @@ impl Scalar {
             return u128::from(format.encode(real)) | u128::from(high) << element.real().bits();
         }
         if element == ElementType::Pred {
-            return (self.to_f64() != 0.0 || imaginary != 0.0).into();
+            return (self.to_f64() != 0.0).into();
         }
         let (low, high) = element.integer_range();
         let integer = if let Self::Int(value) = self { value } else { (self.to_f64() as i128).clamp(low, high) };

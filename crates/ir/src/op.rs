@@ -194,11 +194,11 @@ pub enum Op {
     Clamp,
     /// `(a, b, c)`: `a * b + c`, rounded once.
     Fma,
-    /// The nearest value of the result's element type.
+    /// The nearest value of the result's element type. A real type, `pred` too, takes only a real part.
     Convert,
     /// The same bits as another element type. The narrower type has one more, last, dimension.
     Bitcast,
-    /// Rounds to a narrower float, and keeps the type.
+    /// Rounds to a narrower float, and keeps the type. With no mantissa bits there is no NaN, which becomes infinity.
     ReducePrecision {
         /// The exponent bits of the narrower float.
         exponent_bits: u32,
@@ -228,8 +228,8 @@ pub enum Op {
     DynamicUpdateSlice,
     /// `(operand, indices)`: takes slices at starts that are clamped so that they fit.
     Gather(Box<GatherDims>),
-    /// `(inputs..., indices, updates...)`, and a region `(old..., update...)`. Updates apply in row-major order. As
-    /// in XLA, a window that does not fit is dropped whole.
+    /// `(inputs..., indices, updates...)`, and a region `(old..., update...)`. As in XLA, whole windows apply one
+    /// after another, in the row-major order of their index vectors, and one that does not fit is dropped.
     Scatter(Box<ScatterDims>),
 
     /// `(inputs..., initial...)`, and a region `(accumulated..., element...)`: folds these axes away. The initial

@@ -72,7 +72,7 @@ pub fn optimize(computation: &Computation, options: &Options) -> Result<Computat
     let summary = Survey::default().of_program(computation, 1)?;
     let alone =
         summary.uses_devices.then(|| options.run("devices", || devices::on_one_device(computation))).transpose()?;
-    let session = Session::new(options.fold_constants);
+    let session = Session::new(options);
     let mut current = options.run("simplify", || rewrite(&session, alone.as_ref().unwrap_or(computation)))?;
     let mut previous_size = usize::MAX;
     for _ in 1..MAX_ROUNDS {

@@ -11,6 +11,7 @@ use pjrt_cpu_ir::{
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::Options;
 use crate::prune::prune;
 use crate::range::Range;
 
@@ -21,15 +22,21 @@ const MAX_RULE_DEPTH: usize = 32;
 #[derive(Default)]
 pub struct Session {
     pub fold_constants: bool,
+    /// Whether an inlined instruction gets the name of its call in front of its own.
+    names_calls: bool,
     /// Whether another round may find more to do.
     pub revisit: Cell<bool>,
+    /// The name of the call that is being inlined.
+    scope: RefCell<Option<String>>,
     /// The rewritten form of each region that does not depend on its operands.
     regions: RefCell<FxHashMap<Region, Region>>,
 }
 
 impl Session {
-    pub fn new(fold_constants: bool) -> Rc<Self> {
-        Rc::new(Self { fold_constants, ..Self::default() })
+    pub fn new(options: &Options) -> Rc<Self> {
+        // Only a profile shows enough names to be worth the time.
+        let names_calls = options.observer.is_some();
+        Rc::new(Self { fold_constants: options.fold_constants, names_calls, ..Self::default() })
     }
 }
 
@@ -47,6 +54,9 @@ pub struct Rewriter {
     pub session: Rc<Session>,
     nodes: Vec<Node>,
     by_hash: FxHashMap<u64, usize>,
+    /// What the rules made of an instruction. Without it, a rule that descends into shared operands takes exponential
+    /// time.
+    replaced: FxHashMap<u64, (Instruction, Values)>,
     parameter_count: usize,
     location: Location,
     depth: usize,
@@ -105,10 +115,13 @@ impl Rewriter {
                 continue;
             }
             let operands = map.all(&source.operands);
-            self.location = source.location.clone();
+            self.location = match (&*self.session.scope.borrow(), source.location.as_str()) {
+                (Some(scope), Some(own)) => Location::new(format!("{scope}/{own}")),
+                _ => source.location.clone(),
+            };
             let values = match source.op {
                 Op::Parameter(index) => one(arguments[index]),
-                Op::Call | Op::Fusion(_) => self.inline(&source.regions[0], &operands)?,
+                Op::Call | Op::Fusion(_) => self.inline_call(&source.regions[0], &operands)?,
                 Op::While => self.rewrite_while(&source.regions[0], &source.regions[1], &operands)?,
                 Op::Case => self.rewrite_case(source, &operands)?,
                 _ => self.emit_with_regions(source, &operands)?,
@@ -122,6 +135,16 @@ impl Rewriter {
             map.push(&values);
         }
         Ok(map.all(computation.results()))
+    }
+
+    fn inline_call(&mut self, callee: &Computation, arguments: &[Value]) -> Result<Values> {
+        // A name is a path, which a source position may follow.
+        let name = self.location.as_str().filter(|place| self.session.names_calls && place.contains('/'));
+        let Some(name) = name.and_then(|place| place.split(" (").next()) else { return self.inline(callee, arguments) };
+        let outer = self.session.scope.replace(Some(name.to_owned()));
+        let results = self.inline(callee, arguments);
+        self.session.scope.replace(outer);
+        results
     }
 
     fn emit_with_regions(&mut self, source: &Instruction, operands: &[Value]) -> Result<Values> {
@@ -214,7 +237,13 @@ impl Rewriter {
         let position = match self.by_hash.get(&hash) {
             Some(&position) if *self.nodes[position].instruction == node => position,
             _ => {
+                if let Some((_, values)) = self.replaced.get(&hash).filter(|(known, _)| *known == node) {
+                    return values.clone();
+                }
                 if let Some(values) = self.apply_rules(&node) {
+                    if !(node.has_side_effect() || matches!(node.op, Op::Rng(_))) {
+                        self.replaced.insert(hash, (node, values.clone()));
+                    }
                     return values;
                 }
                 if !node.has_side_effect() {

@@ -22,6 +22,7 @@ fn result(g: &mut Generator, shape: &Shape) -> Value {
     let last = g.pool[g.pool.len() - 1];
     let part = g.shape(last);
     if part.rank() > shape.rank()
+        || shape.count() == 0
         || part.dims.iter().rev().zip(shape.dims.iter().rev()).any(|(a, b)| a > b)
         || g.chance(30)
     {

@@ -12,7 +12,7 @@ use super::{Generator, is_common};
 const WORK_FACTOR: usize = 8;
 
 /// Gives an exact sum of products one right bit pattern, since the sign of a zero depends on the order.
-fn hide_zero(g: &mut Generator, x: Value) -> Value {
+pub(super) fn hide_zero(g: &mut Generator, x: Value) -> Value {
     if !g.element_of(x).real().is_float() {
         return x;
     }

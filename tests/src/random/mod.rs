@@ -10,6 +10,7 @@ mod elementwise;
 mod indexing;
 mod linear;
 mod movement;
+mod patterns;
 mod reduction;
 
 use std::sync::Arc;
@@ -58,6 +59,10 @@ const STEPS: &[(usize, Step)] = &[
     (2, control::case),
     (1, control::map_or_barrier),
     (1, control::random_bits),
+    (2, patterns::stencil),
+    (2, patterns::layers),
+    (2, patterns::normalize),
+    (2, patterns::scan),
 ];
 
 /// The case that a seed stands for.
@@ -104,7 +109,7 @@ impl Generator {
     }
 
     fn take_steps(&mut self, count: usize) {
-        let total = STEPS.iter().map(|(weight, _)| weight).sum();
+        let total: usize = STEPS.iter().map(|(weight, _)| weight).sum();
         for _ in 0..count {
             let ticket = self.rng.usize(..total);
             let mut tickets = STEPS.iter().flat_map(|&(weight, step)| std::iter::repeat_n(step, weight));

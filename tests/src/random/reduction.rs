@@ -46,7 +46,11 @@ fn fold(g: &mut Generator, x: Value, terms: usize) -> Fold {
     let is_sum = op == Add && element.real().is_float();
     let is_exact = !(is_sum && g.can_round() && element.is_float() && element.bits() >= 32 && g.chance(50));
     let input = if is_sum && is_exact { g.small_integers(x) } else { x };
-    Fold { op, input, identity: g.builder.splat(&Shape::scalar(element), identity), is_exact }
+    // These give the same result however often the initial value enters, so it may be anything.
+    let is_idempotent = matches!(op, Maximum | Minimum | And | Or);
+    let scalar = Shape::scalar(element);
+    let identity = if is_idempotent && g.chance(20) { g.like(&scalar) } else { g.builder.splat(&scalar, identity) };
+    Fold { op, input, identity, is_exact }
 }
 
 fn fold_with(g: &mut Generator, x: Value, terms: usize, op: Op) -> Value {
@@ -94,7 +98,10 @@ pub(super) fn window_dim(g: &mut Generator, size: usize, dilates: bool) -> Windo
     let mut dilation = || if dilates && g.chance(15) { 2 } else { 1 };
     let (base_dilation, window_dilation) = (dilation(), dilation());
     let taps = g.rng.usize(1..=size.div_ceil(window_dilation).clamp(1, 3));
-    let (low, high) = if g.chance(50) { (0, 0) } else { (g.rng.i64(0..taps as i64), g.rng.i64(0..taps as i64)) };
+    let least = if dilates && size > 6 && g.chance(20) { -1 } else { 0 };
+    let mut padding = || g.rng.i64(least..taps as i64);
+    let padding = (padding(), padding());
+    let (low, high) = if g.chance(50) { (0, 0) } else { padding };
     WindowDim {
         size: taps,
         stride: g.choose(&[1, 1, 2, 3]),
@@ -162,7 +169,17 @@ pub(super) fn sort(g: &mut Generator) -> Value {
     let scalars: Vec<_> = operands.iter().flat_map(|&x| [x, x]).map(|x| Shape::scalar(g.element_of(x))).collect();
     let compare =
         Op::Compare { direction: g.choose(&[Direction::Lt, Direction::Gt]), total_order: shape.element.is_float() };
-    let comparator = g.region(&scalars, |g, p| g.push(compare, &p[..2], Vec::new()).to_vec());
+    let comparator = g.region(&scalars, |g, p| {
+        let first = g.push(compare.clone(), &p[..2], Vec::new())[0];
+        if p.len() == 2 || !g.element_of(p[2]).is_integer() {
+            return vec![first];
+        }
+        // The second operand breaks ties.
+        let equal = Op::Compare { direction: Direction::Eq, total_order: shape.element.is_float() };
+        let (tie, second) = (g.push(equal, &p[..2], Vec::new())[0], g.builder.compare(Direction::Lt, p[2], p[3]));
+        let wins_tie = g.builder.and(tie, second);
+        vec![g.builder.or(first, wins_tie)]
+    });
     let axis = g.rng.usize(..shape.rank());
     let sorted = g.push(Op::Sort(axis), &operands, vec![comparator]);
     g.pool.push(sorted[0]);

@@ -8,12 +8,11 @@ use crate::number::{Number, indicator, is_nonzero, lane_type, wrap};
 
 pub(super) fn convert(b: &mut Builder, from: ElementType, to: ElementType, x: Number) -> Number {
     let real = convert_real(b, from.real(), to.real(), x.real);
-    let imaginary = x.imaginary.map(|part| convert_real(b, from.real(), to.real(), part));
-    match imaginary {
-        Some(imaginary) if to == ElementType::Pred => b.or(real, imaginary).into(),
-        _ if to.is_complex() => Number::complex(real, imaginary.unwrap_or_else(|| b.constant(lane_type(to), 0))),
-        _ => real.into(),
+    if !to.is_complex() {
+        return real.into();
     }
+    let imaginary = x.imaginary.map(|part| convert_real(b, from.real(), to.real(), part));
+    Number::complex(real, imaginary.unwrap_or_else(|| b.constant(lane_type(to), 0)))
 }
 
 /// The same bits as another type of the same width.

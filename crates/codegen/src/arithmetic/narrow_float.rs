@@ -172,6 +172,6 @@ pub(super) fn reduce_precision(b: &mut Builder, element: ElementType, x: Value, 
     }
     let sign = with(b, Binary::And, original, 1 << width);
     let (signed, is_nan) = (b.or(reduced, sign), is_above(b, magnitude, infinity));
-    let result = b.select(is_nan, original, signed);
+    let result = if mantissa == 0 { replace(b, is_nan, infinity, signed) } else { b.select(is_nan, original, signed) };
     b.bitcast(result, ty)
 }

@@ -181,8 +181,13 @@ fn update(
         .shape(instruction.operands[if instruction.op == Op::DynamicUpdateSlice { 1 } else { results.len() + 1 }]);
     let mut tracer = tracer(computation, instruction);
     let mut steps = Vec::new();
+    // A scatter takes one window after another, wherever the windows' axes lie in the updates.
+    let inner = if let Op::Scatter(dims) = &instruction.op { &dims.update_window_dims[..] } else { &[] };
+    let order = [&updates.other_axes(inner)[..], inner].concat();
     for position in 0..updates.count() as i64 {
-        let index = tracer.graph.unflatten(&Affine::constant(position), &updates.dims);
+        let step = tracer.graph.unflatten(&Affine::constant(position), &updates.sizes_of(&order));
+        let mut index = step.clone();
+        order.iter().zip(step).for_each(|(&axis, at)| index[axis] = at);
         steps.push(tracer.update_stores(instruction, &index, operands.len(), &[])?);
     }
     let mut emitter = Emitter::new(b, &tracer.graph, operands.iter().chain(&results).cloned().collect(), None);

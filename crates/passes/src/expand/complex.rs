@@ -213,8 +213,7 @@ impl<'a> Complex<'a> {
         let large = overflows_exp(self.re);
         let first = self.re.unless(large, self.re * 0.5).exp();
         let (part, rest) = (polar(first, self.im), first.unless(!large, 1.0));
-        let zero = complex(first.like(0.0), first.like(0.0));
-        complex(part.re * rest, gated(part.im, rest)).unless(self.re.eq(f64::NEG_INFINITY) & !self.im.finite(), zero)
+        complex(part.re * rest, gated(part.im, rest))
     }
 
     /// `log |z|`, away from the unit circle.

@@ -12,8 +12,7 @@ mod series;
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{
-    BinaryOp, Builder, Dims, Direction, ElementType, Error, Instruction, Op, Result, Shape, Shapes, UnaryOp, Value,
-    Values,
+    BinaryOp, Builder, Dims, Direction, ElementType, Instruction, Op, Result, Shape, Shapes, UnaryOp, Value, Values,
 };
 
 use crate::axes::{argsort, long_axes, pick, positions_in, squeezed};
@@ -56,11 +55,11 @@ impl Rewriter {
             Op::Unary(UnaryOp::Imag) => Some(self.splat(node.shape(), 0)),
             Op::Binary(BinaryOp::MulHi) => Some(self.formula(&node.operands, &|x| integer::mul_hi(x[0], x[1]))),
             Op::Binary(BinaryOp::NextAfter) => {
-                let Some(bits) = ElementType::integer(element.bits(), false) else {
-                    self.fail(node, Error::unimplemented(format!("is not implemented for {element}")));
-                    return None;
-                };
-                Some(self.formula(&node.operands, &|x| integer::next_after(x[0], x[1], bits)))
+                let format = element.float_format()?;
+                Some(self.formula(&node.operands, &|x| match ElementType::integer(element.bits(), false) {
+                    Some(bits) => integer::next_after(x[0], x[1], bits),
+                    None => real::next_after_by_rounding(x[0], x[1], format),
+                }))
             }
             _ => self.expand_real(node),
         }

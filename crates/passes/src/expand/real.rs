@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, PI};
 
-use pjrt_cpu_ir::{BinaryOp, ElementType, Instruction, Op, UnaryOp, Value};
+use pjrt_cpu_ir::{BinaryOp, ElementType, FloatFormat, Instruction, Op, UnaryOp, Value};
 
 use super::formula::Term;
 use super::series;
@@ -44,6 +44,15 @@ impl Rewriter {
         let result = self.formula(&operands, &formula);
         Some(self.convert(result, element))
     }
+}
+
+/// `next_after` for the 6-bit floats, which have no NaN and no integer of their width. Five eighths of the relative
+/// precision is between a half and one and a half of the gap on either side, so the sum rounds to the neighbour.
+pub fn next_after_by_rounding<'a>(from: Term<'a>, to: Term<'a>, format: FloatFormat) -> Term<'a> {
+    let x = from.convert(ElementType::F32);
+    let step = (x.abs() * (0.625 / f64::from(1 << format.mantissa_bits))).max(format.decode(1));
+    let moved = (x - step).unless(from.lt(to), x + step);
+    moved.unless(moved.eq(0.0), x * 0.0).convert(from.element()).unless(from.eq(to), to)
 }
 
 /// `sqrt(1 - x²)`.

@@ -3,16 +3,64 @@
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{
-    Builder, Collective, CollectiveKind, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure,
+    Builder, Collective, CollectiveKind, Direction, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure,
 };
 
 use super::site::Site;
 use crate::generic::Attr;
 
 pub fn lower(site: &mut Site, kind: CollectiveKind) -> Result<Values> {
-    if site.attributes.flag("has_dynamic_root")? {
-        return Err(Error::unimplemented("a root that is chosen at run time is not supported"));
+    let collective = attributes(site, kind)?;
+    if kind == CollectiveKind::Broadcast && site.attributes.flag("has_dynamic_root")? {
+        return broadcast_from_chosen_roots(site, &collective);
     }
+    let regions = site.scalar_regions()?;
+    for position in 0..site.operands.len() {
+        site.promote([position], regions.first());
+    }
+    site.emit_with(Op::Collective(Box::new(collective)), regions)
+}
+
+/// `collective_reduce`: an all-reduce whose result only the first of each group keeps.
+pub fn reduce_to_root(site: &mut Site) -> Result<Values> {
+    let Collective { groups, mode, .. } = attributes(site, CollectiveKind::AllReduce)?;
+    if site.attributes.flag("has_dynamic_root")? || mode == GroupMode::CrossReplicaAndPartition {
+        return Err(Error::unimplemented("only a fixed root among replicas or global device ids is supported"));
+    }
+    site.operands = lower(site, CollectiveKind::AllReduce)?;
+    let roots =
+        if groups.is_empty() { vec![0] } else { groups.iter().filter_map(|group| group.first().copied()).collect() };
+    let groups = roots.into_iter().map(|root| vec![root, root]).collect();
+    site.emit(Op::Collective(Box::new(Collective { kind: CollectiveKind::Permute, groups, mode })))
+}
+
+/// The last operand holds, for each of the others, the place of its root in the group. Every member broadcasts, and
+/// each device selects.
+fn broadcast_from_chosen_roots(site: &mut Site, collective: &Collective) -> Result<Values> {
+    let roots = site.operands.pop().ok_or_else(|| Error::invalid("has no roots"))?;
+    let count = site.operands.len();
+    ensure!(site.shape(roots).dims[..] == [count], "the roots are {}, for {count} operands", site.shape(roots));
+    let mut results = site.emit(Op::Collective(Box::new(collective.clone())))?;
+    let size = collective.groups.iter().map(Vec::len).max().ok_or_else(|| Error::invalid("lists no groups"))?;
+    for place in 1..size {
+        site.lowering.count_arrays(collective.groups.iter().map(Vec::len).sum::<usize>() + count)?;
+        let mut turned = collective.clone();
+        turned.groups.iter_mut().filter(|group| place < group.len()).for_each(|group| group.swap(0, place));
+        let sent = site.emit(Op::Collective(Box::new(turned)))?;
+        let builder = &mut *site.builder;
+        let places = builder.splat_like(roots, place as i64);
+        let chosen = builder.compare(Direction::Eq, roots, places);
+        for (index, (result, sent)) in results.iter_mut().zip(sent).enumerate() {
+            let own = builder.slice_axis(chosen, 0, index, index + 1);
+            let own = builder.reshape(own, &[]);
+            let mask = builder.broadcast(own, &site.shapes[index].dims, &[]);
+            *result = builder.select(mask, sent, *result);
+        }
+    }
+    Ok(results)
+}
+
+fn attributes(site: &mut Site, kind: CollectiveKind) -> Result<Collective> {
     let name = if kind == CollectiveKind::Permute { "source_target_pairs" } else { "replica_groups" };
     let groups = site.attributes.optional(name, |groups| groups_of(site, groups))?.unwrap_or_default();
     site.lowering.count_arrays(groups.iter().map(Vec::len).sum())?;
@@ -25,11 +73,7 @@ pub fn lower(site: &mut Site, kind: CollectiveKind) -> Result<Values> {
         _ if site.attributes.flag("use_global_device_ids")? => GroupMode::FlattenedIds,
         _ => GroupMode::CrossReplicaAndPartition,
     };
-    let regions = site.scalar_regions()?;
-    for position in 0..site.operands.len() {
-        site.promote([position], regions.first());
-    }
-    site.emit_with(Op::Collective(Box::new(Collective { kind, groups, mode })), regions)
+    Ok(Collective { kind, groups, mode })
 }
 
 pub fn all_to_all(site: &mut Site) -> Result<Values> {

@@ -127,6 +127,7 @@ fn stablehlo(name: &str) -> Option<Meaning> {
             |site| collective::lower(site, CollectiveKind::ReduceScatter(site.attributes.size("scatter_dimension")?))
         }
         "all_to_all" => collective::all_to_all,
+        "collective_reduce" => collective::reduce_to_root,
         "collective_permute" => |site| collective::lower(site, CollectiveKind::Permute),
         "collective_broadcast" => |site| collective::lower(site, CollectiveKind::Broadcast),
         _ => return None,

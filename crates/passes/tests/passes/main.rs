@@ -1,0 +1,54 @@
+//! The rewrites fire where they are meant to, stay away where they must, and keep the evaluator's results.
+
+mod control;
+mod expand;
+mod simplify;
+
+use std::sync::Arc;
+
+use pjrt_cpu_eval::evaluate;
+use pjrt_cpu_ir::{Builder, Computation, ElementType, Literal, Op, Region, Scalar, Shape, Value};
+use pjrt_cpu_passes::{Options, optimize};
+
+fn parameter(b: &mut Builder, element: ElementType, dims: &[usize]) -> Value {
+    b.parameter(Shape::new(element, dims))
+}
+
+fn program(build: impl FnOnce(&mut Builder) -> Value) -> Computation {
+    let mut builder = Builder::new();
+    let result = build(&mut builder);
+    builder.finish(&[result]).unwrap()
+}
+
+fn region(shapes: &[Shape], build: impl FnOnce(&mut Builder, &[Value]) -> Vec<Value>) -> Region {
+    let mut builder = Builder::new();
+    let parameters: Vec<_> = shapes.iter().map(|shape| builder.parameter(shape.clone())).collect();
+    let results = build(&mut builder, &parameters);
+    Arc::new(builder.finish(&results).unwrap())
+}
+
+/// The program after the passes, once it has given the same bits as before on some small whole numbers.
+#[track_caller]
+fn optimized(build: impl FnOnce(&mut Builder) -> Value) -> Computation {
+    let before = program(build);
+    let after = optimize(&before, &Options::default()).unwrap();
+    let mut rng = fastrand::Rng::with_seed(0);
+    for _ in 0..4 {
+        let argument = |shape: &Shape| Literal::from_fn(shape.clone(), |_| Scalar::Int(rng.i128(-2..7)));
+        let arguments: Vec<_> = before.parameter_shapes().map(argument).collect();
+        assert_eq!(evaluate(&after, &arguments).unwrap(), evaluate(&before, &arguments).unwrap(), "{after}");
+    }
+    after
+}
+
+/// The names of the operations that do work or move elements.
+fn operations(computation: &Computation) -> Vec<&'static str> {
+    let is_free = |op: &&Op| matches!(op, Op::Parameter(_) | Op::Constant(_) | Op::Broadcast(_) | Op::Reshape);
+    computation.instructions().iter().map(|node| &node.op).filter(|op| !is_free(op)).map(Op::name).collect()
+}
+
+#[track_caller]
+fn assert_leaves(expected: &[&str], build: impl FnOnce(&mut Builder) -> Value) {
+    let after = optimized(build);
+    assert_eq!(operations(&after), expected, "{after}");
+}
