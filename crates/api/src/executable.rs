@@ -86,7 +86,7 @@ impl Executable {
 
     /// The program after optimization and before fusion, as StableHLO text.
     pub fn optimized_text(&self) -> Result<String> {
-        with_room(|| crate::pending::write(&Module::new(&self.name, self.backend.optimize_again(&self.program)?)))
+        with_room(|| pjrt_cpu_stablehlo::write(&Module::new(&self.name, self.backend.optimize_again(&self.program)?)))
     }
 
     /// 64 hexadecimal digits that equal programs share, if one release compiled them with equal settings.

@@ -50,7 +50,6 @@ mod guard;
 #[cfg(feature = "ndarray")]
 mod nd;
 mod options;
-mod pending;
 mod profile;
 mod program;
 mod run;

@@ -141,7 +141,7 @@ impl Program {
         match &self.source {
             Source::Written(format, bytes) => Ok((*format, bytes.as_slice().into())),
             Source::Built(module) => {
-                Ok((Format::StableHloText, with_room(|| crate::pending::write(module))?.into_bytes().into()))
+                Ok((Format::StableHloText, with_room(|| pjrt_cpu_stablehlo::write(module))?.into_bytes().into()))
             }
         }
     }
@@ -152,9 +152,9 @@ fn read(format: Format, bytes: &[u8]) -> Result<Module> {
     match format {
         Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode(bytes),
         Format::StableHloText => pjrt_cpu_stablehlo::read_text(text()?),
-        Format::HloProto => crate::pending::read_proto(bytes),
-        Format::HloProtoWithConfig => crate::pending::read_proto_with_config(bytes),
-        Format::HloText => crate::pending::read_text(text()?),
+        Format::HloProto => pjrt_cpu_hlo::read_proto(bytes),
+        Format::HloProtoWithConfig => pjrt_cpu_hlo::read_proto_with_config(bytes),
+        Format::HloText => pjrt_cpu_hlo::read_text(text()?),
     }
 }
 

@@ -1,1 +1,48 @@
 //! Readers of HLO protos and HLO text.
+//!
+//! Text is parsed into the protos' messages. Those are translated into the generic form that the StableHLO readers
+//! use, so that one table says what each operation means. Fusions become calls, and layouts count only where they
+//! change a value: in bitcasts, in constants and at custom calls.
+//!
+//! ```
+//! let module = pjrt_cpu_hlo::read_text(
+//!     "HloModule double
+//!      ENTRY main {
+//!        x = f32[4] parameter(0)
+//!        ROOT y = f32[4] add(x, x)
+//!      }",
+//! )?;
+//! assert_eq!(module.entry.parameters().len(), 1);
+//! # Ok::<(), pjrt_cpu_ir::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod proto;
+mod text;
+mod translate;
+
+use pjrt_cpu_ir::{Error, Module, Result};
+
+/// Reads an `HloModuleProto`, by itself or inside the `HloProto` that XLA dumps.
+pub fn read_proto(bytes: &[u8]) -> Result<Module> {
+    translate::module(proto::decode(proto::wrapped_module(bytes).unwrap_or(bytes))?, None)
+}
+
+/// Reads the module of an `HloModuleProtoWithConfig`.
+pub fn read_proto_with_config(bytes: &[u8]) -> Result<Module> {
+    let module = proto::wrapped_module(bytes);
+    let module = module.ok_or_else(|| Error::invalid("malformed HloModuleProtoWithConfig: it holds no module"))?;
+    translate::module(proto::decode(module)?, None)
+}
+
+/// Reads HLO text, as XLA prints it before or after optimization.
+pub fn read_text(text: &str) -> Result<Module> {
+    translate::module(text::parse(text)?, Some(text))
+}
+
+/// The most instructions in a module.
+const MAX_INSTRUCTIONS: usize = 1 << 22;
+
+fn already_partitioned() -> Error {
+    Error::unimplemented("the module is already partitioned over devices: give the one from before optimizations")
+}

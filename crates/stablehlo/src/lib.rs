@@ -25,6 +25,14 @@ use pjrt_cpu_ir::{Error, Module, Result};
 
 use crate::generic::Program;
 
+/// What the HLO readers share with these. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::generic::{Attr, Block, Dense, Entry, Operation, Program, Type, ValueId};
+    pub use crate::lower::{locate, module as lower};
+    pub use crate::text::{Scan, Scanner, hlo_shardings, transposed_iota};
+}
+
 /// How to read a program.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

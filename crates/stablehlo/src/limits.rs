@@ -20,7 +20,8 @@ pub const MAX_VALUES: usize = 1 << 25;
 /// The most devices in a mesh or a sharding.
 pub const MAX_DEVICES: usize = 1 << 16;
 
-pub(crate) fn check(what: &str, amount: usize, limit: usize) -> Result<()> {
+/// Refuses an amount that is above a limit.
+pub fn check(what: &str, amount: usize, limit: usize) -> Result<()> {
     if amount > limit {
         return Err(Error::exhausted(format!("{what} is above the limit of {limit}")));
     }

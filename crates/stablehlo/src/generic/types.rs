@@ -38,7 +38,8 @@ impl Type {
         Ok(Self::Tuple(elements, starts.into()))
     }
 
-    pub(crate) fn function(results: Vec<Self>) -> Result<Self> {
+    /// A function with these results.
+    pub fn function(results: Vec<Self>) -> Result<Self> {
         Nested::new(results, Self::extent).map(Self::Function)
     }
 

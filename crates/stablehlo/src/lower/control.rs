@@ -87,8 +87,13 @@ impl Site<'_, '_> {
         self.close_all(&captures)
     }
 
+    /// The functions that a custom call names, or that HLO has in the place of regions.
+    pub fn called_computations(&mut self) -> Result<Vec<Region>> {
+        self.attributes.items("called_computations")?.iter().map(|name| self.lowering.function(name.text()?)).collect()
+    }
+
     fn close_all(&mut self, captures: &Captures) -> Result<Vec<Region>> {
-        let mut regions = Vec::with_capacity(self.op.regions.len());
+        let mut regions = self.called_computations()?;
         for index in 0..self.op.regions.len() {
             regions.push(self.close(index, captures, false)?);
         }
@@ -139,6 +144,9 @@ pub fn get_tuple_element(site: &mut Site) -> Result<Values> {
 }
 
 pub fn while_loop(site: &mut Site) -> Result<Values> {
+    if site.op.regions.is_empty() {
+        return run_region(site, Op::While);
+    }
     ensure!(site.op.regions.len() == 2, "takes two regions, but has {}", site.op.regions.len());
     let captures = site.captures(Site::copy_or_pass)?;
     let regions = vec![site.close(0, &captures, false)?, site.close(1, &captures, true)?];

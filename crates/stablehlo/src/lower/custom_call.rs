@@ -1,6 +1,6 @@
 //! Custom calls: those that are operations of the IR or annotations, and those that stay.
 
-use pjrt_cpu_ir::{Attribute, CustomCall, Dims, Error, Literal, Op, Region, Result, Shape, UnaryOp, Values, ensure};
+use pjrt_cpu_ir::{Attribute, CustomCall, Dims, Error, Literal, Op, Result, Shape, UnaryOp, Values, ensure};
 
 use super::site::Site;
 use super::{elementwise, reduction, table};
@@ -11,14 +11,7 @@ pub const TYPED_FFI: u32 = 4;
 
 pub fn custom_call(site: &mut Site) -> Result<Values> {
     let target = site.attributes.text("call_target_name")?;
-    let mut regions = Vec::new();
-    for callee in site.attributes.items("called_computations")? {
-        regions.push(site.lowering.function(callee.text()?)?);
-    }
-    with_regions(site, target, regions)
-}
-
-fn with_regions(site: &mut Site, target: &str, mut regions: Vec<Region>) -> Result<Values> {
+    let mut regions = site.called_computations()?;
     let api_version = site.attributes.size_or("api_version", 1)?.try_into().unwrap_or(u32::MAX);
     let config = typed_config(site.attributes, api_version, target)?;
     let fields = config.as_ref().map(Attr::fields).transpose()?;

@@ -34,12 +34,25 @@ impl Scanner<'_> {
             return self.expect(")");
         }
         let start = self.offset();
-        let bits = match self.numeral() {
+        let mut bits = match self.numeral() {
             "" => return Err(self.expected("a number")),
             numeral => number_bits(numeral, element).map_err(|error| self.error_at(start, error))?,
         };
+        if self.touches(b'(') {
+            bits = self.nan_with_payload(bits, element)?;
+        }
         bytes.extend_from_slice(&bits.to_le_bytes()[..element.size()]);
         Ok(())
+    }
+
+    /// `(0x1f)`, which follows `nan` in HLO.
+    fn nan_with_payload(&mut self, nan: u64, element: ElementType) -> Result<u64> {
+        let Some(format) = element.float_format().filter(|format| format.decode(nan).is_nan()) else { return Ok(nan) };
+        let (start, mask) = (self.offset(), (1 << format.mantissa_bits) - 1);
+        let digits = self.skip_group()?.trim_matches(['(', ')']);
+        let payload = number_bits(digits, ElementType::U64).ok().filter(|payload| (1..=mask).contains(payload));
+        let invalid = || self.error_at(start, Error::invalid(format!("a NaN of {element} cannot have this payload")));
+        payload.map(|payload| nan & !mask | payload).ok_or_else(invalid)
     }
 
     /// The bytes of all elements of a shape, in lists that nest as deeply as its rank.
@@ -78,11 +91,12 @@ impl Scanner<'_> {
     fn hex_bytes(&mut self) -> Result<Vec<u8>> {
         let start = self.offset();
         let digits = self.raw_string()?.strip_prefix("0x").filter(|digits| digits.len() % 2 == 0);
-        let digit = |byte: u8| char::from(byte).to_digit(16);
-        let byte = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8);
-        digits
-            .and_then(|digits| digits.as_bytes().chunks(2).map(byte).collect())
-            .ok_or_else(|| self.error_at(start, Error::invalid("expected `0x` and pairs of hexadecimal digits")))
+        // Checking apart from decoding lets both loops be vectorized, and a model's weights come this way.
+        let are_digits = |digits: &&str| digits.bytes().fold(true, |all, byte| all & byte.is_ascii_hexdigit());
+        let malformed = || self.error_at(start, Error::invalid("expected `0x` and pairs of hexadecimal digits"));
+        let (pairs, _) = digits.filter(are_digits).ok_or_else(malformed)?.as_bytes().as_chunks();
+        let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
+        Ok(pairs.iter().map(|&[high, low]| value(high) << 4 | value(low)).collect())
     }
 
     fn dense_contents(&mut self, shape: Shape) -> Result<Dense> {

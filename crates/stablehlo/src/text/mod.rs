@@ -14,7 +14,7 @@ use pjrt_cpu_ir::{Error, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub use self::hlo_sharding::hlo_shardings;
+pub use self::hlo_sharding::{hlo_shardings, transposed_iota};
 pub use self::scanner::{Scan, Scanner, with_excerpt};
 use crate::generic::{Attr, Block, Operation, Program, Type, ValueId, ValueIds};
 use crate::limits::{self, MAX_ATTRIBUTE_NESTING, MAX_NESTING, MAX_PROGRAM_BYTES};

@@ -62,20 +62,23 @@ impl<'a> Scanner<'a> {
     }
 
     /// Where the next token starts.
+    #[inline]
     pub fn offset(&mut self) -> usize {
-        let bytes = self.source.as_bytes();
+        if self.source.as_bytes().get(self.position).is_some_and(|&byte| byte <= b' ' || byte == b'/') {
+            self.skip_space();
+        }
+        self.position
+    }
+
+    fn skip_space(&mut self) {
         loop {
-            let end = match bytes.get(self.position..).unwrap_or_default() {
-                [b' ' | b'\t' | b'\r' | b'\n', ..] => {
-                    self.position += 1;
-                    continue;
-                }
-                [b'/', b'/', ..] => "\n",
-                [b'/', b'*', ..] => "*/",
-                _ => return self.position,
+            let rest = &self.source.as_bytes()[self.position..];
+            self.position += match rest {
+                [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
+                [b'/', b'/', ..] => rest.iter().position(|byte| matches!(byte, b'\n' | b'\r')).unwrap_or(rest.len()),
+                [b'/', b'*', ..] => self.source[self.position + 2..].find("*/").map_or(rest.len(), |length| length + 4),
+                _ => return,
             };
-            let length = self.source[self.position + 2..].find(end);
-            self.position = length.map_or(bytes.len(), |length| self.position + 2 + length + end.len());
         }
     }
 
@@ -90,6 +93,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The first byte of the next token.
+    #[inline]
     pub fn peek(&mut self) -> Option<u8> {
         self.source.as_bytes().get(self.offset()).copied()
     }
@@ -100,11 +104,13 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether these characters come next.
+    #[inline]
     pub fn sees(&mut self, token: &str) -> bool {
         self.source.as_bytes()[self.offset()..].starts_with(token.as_bytes())
     }
 
     /// Passes over these characters if they come next.
+    #[inline]
     pub fn eat(&mut self, token: &str) -> bool {
         let found = self.sees(token);
         self.position += if found { token.len() } else { 0 };
@@ -112,6 +118,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes over these characters, which must come next.
+    #[inline]
     pub fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) { Ok(()) } else { Err(self.expected(format_args!("`{token}`"))) }
     }
@@ -202,6 +209,11 @@ impl<'a> Scanner<'a> {
                     depth += usize::from(b"([{<".contains(byte));
                     depth = depth.saturating_sub(usize::from(b")]}>".contains(byte)));
                     self.position = self.source.ceil_char_boundary(self.position + 1);
+                    if depth > 0 {
+                        self.run(|byte| {
+                            byte.is_ascii_alphanumeric() || matches!(byte, b' ' | b',' | b'.' | b'+' | b'_')
+                        });
+                    }
                 }
             }
             if depth == 0 {
@@ -213,8 +225,12 @@ impl<'a> Scanner<'a> {
     /// The line and the column of the next token.
     pub fn location(&mut self) -> Location {
         let offset = self.offset();
-        let (from, mut line, mut line_start) = if self.counted.0 <= offset { self.counted } else { (0, 1, 0) };
-        for (at, _) in self.source[from..offset].match_indices('\n') {
+        let (from, mut line, mut line_start) = self.counted;
+        if offset < line_start {
+            line -= self.source[offset..line_start].matches('\n').count();
+            line_start = self.source[..offset].rfind('\n').map_or(0, |at| at + 1);
+        }
+        for (at, _) in self.source[from.min(offset)..offset].match_indices('\n') {
             (line, line_start) = (line + 1, from + at + 1);
         }
         self.counted = (offset, line, line_start);

@@ -94,6 +94,8 @@ pub(super) fn element_type(name: &str) -> Option<Type> {
     let is_named = |element: &&ElementType| element.name().eq_ignore_ascii_case(name) && element.is_float();
     match name {
         "f32" => Some(Type::Element(ElementType::F32)),
+        "f64" => Some(Type::Element(ElementType::F64)),
+        "i32" => Some(Type::Element(ElementType::S32)),
         "index" => Some(Type::Element(ElementType::S64)),
         "tf32" | "f80" | "f128" | "f8E5M3FNU" => Some(Type::Unsupported("tf32, f80, f128 and f8E5M3FNU")),
         _ => integer("i", true)

@@ -6,7 +6,9 @@ mod syntax;
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Computation, Donation, Error, Instruction, Module, Op, Port, Region, Result, Shape, Value, ensure};
+use pjrt_cpu_ir::{
+    Computation, Donation, Error, Instruction, Module, Op, Port, Region, Result, Shape, Sharding, Value, ensure,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::syntax::{joined, quoted, tensor};
@@ -191,7 +193,12 @@ impl Writer {
 
 fn port_attributes(port: &Port) -> String {
     let attributes = [
-        port.sharding.as_ref().map(|sharding| format!("mhlo.sharding = \"{}\"", syntax::hlo_sharding(sharding))),
+        port.sharding.as_ref().map(|sharding| match sharding {
+            Sharding::Tiled { tiles, terms: 2.., .. } => {
+                format!("sdy.sharding = #sdy.sharding{}", syntax::shardy_sharding(sharding, tiles.len()))
+            }
+            _ => format!("mhlo.sharding = \"{}\"", syntax::hlo_sharding(sharding)),
+        }),
         port.memory_kind.as_ref().map(|kind| format!("mhlo.memory_kind = {}", quoted(kind.as_bytes()))),
         port.layout.as_ref().map(|order| format!("mhlo.layout_mode = \"{{{}}}\"", joined(order, usize::to_string))),
         match port.donation {

@@ -244,7 +244,7 @@ fn manual(settings: &Manual, operands: &[&Shape], results: &[Shape]) -> String {
     let ranks: Vec<usize> = operands.iter().copied().chain(results).map(Shape::rank).collect();
     let axes: String = (0..ranks.iter().copied().max().unwrap_or(0)).map(|axis| format!("\"{axis}\", ")).collect();
     format!(
-        "in_shardings = {}, out_shardings = {}, manual_axes = #sdy<manual_axes{{{axes}\"copies\"}}>",
+        "in_shardings = {}, out_shardings = {}, manual_axes = #sdy<manual_axes{{{axes}\"copies\", \"terms\"}}>",
         list(&settings.operands, &ranks),
         list(&settings.results, &ranks[operands.len()..])
     )

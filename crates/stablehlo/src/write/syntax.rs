@@ -138,10 +138,11 @@ pub fn hlo_sharding(sharding: &Sharding) -> String {
 
 /// Shardy's form, over a mesh with an axis `"0"`, `"1"` and so on for each dimension.
 pub fn shardy_sharding(sharding: &Sharding, rank: usize) -> String {
-    let Sharding::Tiled { tiles, partitions, .. } = sharding else {
+    let Sharding::Tiled { tiles, partitions, terms } = sharding else {
         return format!("<mesh<[]>, [{}]>", joined(0..rank, |_| "{}".into()));
     };
     let axes: String = tiles.iter().enumerate().map(|(axis, count)| format!("\"{axis}\"={count}, ")).collect();
     let dimensions = joined(0..rank, |axis| format!("{{\"{axis}\"}}"));
-    format!("<mesh<[{axes}\"copies\"={}], device_ids={partitions:?}>, [{dimensions}]>", copies(tiles, partitions))
+    let axes = format!("{axes}\"copies\"={}, \"terms\"={terms}", copies(tiles, partitions) / terms.max(&1));
+    format!("<mesh<[{axes}], device_ids={partitions:?}>, [{dimensions}], unreduced={{\"terms\"}}>")
 }
