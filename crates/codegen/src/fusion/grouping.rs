@@ -22,6 +22,8 @@ const SCALAR_WEIGHT: usize = 1500;
 const MOST_ACCESSES: usize = 4;
 /// The most operands of a concatenation that is read through guarded loads.
 const INLINE_PIECES: usize = 3;
+/// A gather that takes at most one element in this many may compute them, in place of reading them.
+const SPARSE_GATHER: usize = 8;
 /// Fusions that share an operand are merged if it has at least this many bytes.
 const SHARED_BYTES: usize = 256;
 
@@ -93,6 +95,10 @@ pub(super) fn group(computation: &Computation) -> Groups {
 /// How many of an instruction's first operands it updates in place.
 pub(super) fn updated_operands(instruction: &Instruction) -> usize {
     if matches!(instruction.op, Op::DynamicUpdateSlice | Op::Scatter(_)) { instruction.shapes.len() } else { 0 }
+}
+
+fn takes_single_elements(gather: &Instruction) -> bool {
+    matches!(&gather.op, Op::Gather(dims) if dims.slice_sizes.iter().all(|&size| size == 1))
 }
 
 impl<'a> Grouper<'a> {
@@ -215,10 +221,11 @@ impl<'a> Grouper<'a> {
             Op::Reduce(_) if self.classes[position] == Class::LongReduction && k < instruction.shapes.len() => {
                 return access;
             }
+            Op::Gather(_) if k == 1 && count == result && takes_single_elements(instruction) => return access,
             _ if count == 1 => return Access::Other { way: 0, repeats: true },
             Op::Broadcast(_) | Op::Dot(_) | Op::Convolution(_) | Op::Concatenate(_) => true,
             Op::Pad(_) => result > count + count / 2,
-            Op::Gather(_) => k == 0,
+            Op::Gather(_) => k == 0 && result > count / SPARSE_GATHER,
             Op::ReduceWindow(window) => window.iter().any(|dim| dim.size > dim.stride || dim.base_dilation > 1),
             _ => false,
         };

@@ -1,14 +1,16 @@
 //! Groups instructions into fusions.
 //!
-//! [`prepare`] rewrites what has no direct lowering, and makes native code of small loops. [`grouping`] then walks
-//! from the results to the parameters and decides, for each instruction, in which [`units`] it is computed and whether
-//! it is written to memory. [`outline`] builds the computation of those units.
+//! [`prepare`] rewrites what has no direct lowering, and makes native code of small loops. [`row_tiles`] finds the
+//! row programs. [`grouping`] then walks from the results to the parameters and decides, for each instruction, in
+//! which [`units`] it is computed and whether it is written to memory. [`outline`] builds the computation of those
+//! units.
 
 mod grouping;
 mod native_control;
 mod outline;
 mod prepare;
 mod recompute;
+mod row_tiles;
 mod units;
 
 use std::sync::Arc;
@@ -29,6 +31,8 @@ struct Fuser {
 
 impl Fuser {
     fn computation(&mut self, computation: &Computation) -> Result<Computation> {
+        let tiled = row_tiles::tile(computation)?;
+        let computation = tiled.as_ref().unwrap_or(computation);
         outline::outline(computation, &grouping::group(computation), &mut |region| self.region(region))
     }
 

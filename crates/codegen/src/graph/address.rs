@@ -196,6 +196,11 @@ impl Emitter<'_> {
         count: usize,
         mut guard: Guard,
     ) -> Result<Number> {
+        match guard.and_then(|guard| self.settled(guard)) {
+            Some(false) => return Ok(Number::constant(self.b, element, 0)),
+            Some(true) => guard = None,
+            None => {}
+        }
         if let Some(position) = position.as_constant() {
             return Ok(self.buffers[buffer].get(self.b, element, position as usize));
         }

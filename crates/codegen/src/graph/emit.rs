@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use pjrt_cpu_ir::{Error, Result};
-use pjrt_cpu_kernel_ir::{self as kir, Binary, Builder, Comparison, IndexBinary};
+use pjrt_cpu_ir::{BinaryOp, Error, Op, Result};
+use pjrt_cpu_kernel_ir::{self as kir, Binary, Builder, Comparison, IndexBinary, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Fold, Graph, Node, NodeId, Store};
+use super::{Fold, Graph, Interior, Node, NodeId, Store};
 use crate::arithmetic;
 use crate::number::{Number, Variable, lane_type};
 
@@ -40,12 +40,22 @@ pub(crate) struct Emitter<'a> {
     numbers: FxHashMap<NodeId, Numbers>,
     /// The keys of `numbers` in the order of their arrival, so that closing a loop can forget its own.
     emitted: Vec<NodeId>,
+    /// The box that gets code of its own, once its counters are all known.
+    pub interior: Option<Interior>,
+    /// The guards whose values are known in the code that is being written.
+    settled: FxHashMap<NodeId, bool>,
 }
+
+/// Writes the statements in the innermost loop.
+pub(crate) type Body<'f, 'a> = &'f dyn Fn(&mut Emitter<'a>) -> Result<()>;
+
+/// A loop's counter, and its range if that is not the counter's own.
+pub(crate) type Level = (NodeId, Option<(kir::Index, kir::Index)>);
 
 impl<'a> Emitter<'a> {
     pub fn new(b: &'a mut Builder, graph: &'a Graph, buffers: Vec<Storage>, lanes: Option<NodeId>) -> Self {
-        let (counters, numbers, emitted) = Default::default();
-        Self { b, graph, buffers, lanes, counters, numbers, emitted }
+        let (counters, numbers, emitted, interior, settled) = Default::default();
+        Self { b, graph, buffers, lanes, counters, numbers, emitted, interior, settled }
     }
 
     /// Gives a counter a value that the caller computes.
@@ -66,6 +76,64 @@ impl<'a> Emitter<'a> {
         end(self.b, open.index, open.range.0, open.range.1);
         self.counters.remove(&open.counter);
         self.forget(open.outer_nodes);
+    }
+
+    /// Writes nested loops around a body that needs the roots.
+    pub fn loops(&mut self, levels: &[Level], roots: &[NodeId], body: Body<'_, 'a>) -> Result<()> {
+        let is_known = |range: &(NodeId, i64, i64)| self.counters.contains_key(&range.0);
+        if let Some(interior) = self.interior.take_if(|interior| interior.ranges.iter().all(is_known)) {
+            return self.branch_on(interior, &|emitter| emitter.loops(levels, roots, body));
+        }
+        let [(counter, range), inner @ ..] = levels else { return body(self) };
+        self.hoist(roots.iter().copied())?;
+        let open = self.open(*counter, *range);
+        self.loops(inner, roots, body)?;
+        self.close(open);
+        Ok(())
+    }
+
+    /// Writes the body twice: without the settled guards for the interior, and with them for the rest.
+    fn branch_on(&mut self, interior: Interior, body: Body<'_, 'a>) -> Result<()> {
+        let mut margin = self.b.index_const(1);
+        for &(counter, start, end) in &interior.ranges {
+            let (at, before, end) = (self.counters[&counter], self.b.index_const(start - 1), self.b.index_const(end));
+            for (high, low) in [(at, before), (end, at)] {
+                let distance = self.b.index_binary(IndexBinary::Sub, high, low);
+                margin = self.b.index_binary(IndexBinary::Min, margin, distance);
+            }
+        }
+        let zero = self.b.index_const(0);
+        let flag = self.b.index_binary(IndexBinary::Max, margin, zero);
+        let (flag, zero) = (self.b.splat(Type::I32, flag), self.b.int(Type::I32, 0));
+        let is_inside = self.b.compare(Comparison::Lt, zero, flag);
+        let mut arm = |settled| {
+            let (outer_nodes, token) = (self.emitted.len(), self.b.begin_arm());
+            self.settled = settled;
+            body(self)?;
+            self.forget(outer_nodes);
+            Ok::<_, Error>(self.b.end_arm(token))
+        };
+        let (inside, outside) = (arm(interior.guards)?, arm(FxHashMap::default())?);
+        self.b.branch(is_inside, inside, outside);
+        Ok(())
+    }
+
+    /// The value of a guard, if it is known here.
+    pub(super) fn settled(&self, guard: NodeId) -> Option<bool> {
+        match &self.graph.info(guard).node {
+            _ if self.settled.is_empty() => None,
+            Node::Apply(Op::Binary(BinaryOp::And), both) if both.iter().any(|&own| self.is_within(own)) => {
+                match (self.settled(both[0]), self.settled(both[1])) {
+                    (Some(false), _) | (_, Some(false)) => Some(false),
+                    (first, second) => first.and(second),
+                }
+            }
+            _ => self.settled.get(&guard).copied(),
+        }
+    }
+
+    fn is_within(&self, node: NodeId) -> bool {
+        matches!(self.graph.info(node).node, Node::Within(..))
     }
 
     fn range_of(&mut self, counter: NodeId) -> (kir::Index, kir::Index) {
@@ -111,6 +179,9 @@ impl<'a> Emitter<'a> {
 
     /// The element that a node stands for.
     pub fn number(&mut self, node: NodeId) -> Result<Number> {
+        if let Some(holds) = self.settled(node) {
+            return Ok(self.b.constant(Type::Mask32, holds.into()).into());
+        }
         self.emit(node)?;
         Ok(self.numbers[&node][0])
     }
@@ -131,6 +202,11 @@ impl<'a> Emitter<'a> {
         }
         let graph = self.graph;
         let numbers = match &graph.info(node).node {
+            Node::Apply(Op::Binary(BinaryOp::And), both)
+                if let Some(k) = both.iter().position(|&own| self.settled(own) == Some(true)) =>
+            {
+                Numbers::from_elem(self.number(both[1 - k])?, 1)
+            }
             Node::Apply(op, operands) => {
                 let (from, numbers) = (graph.element(operands[operands.len() - 1]), self.numbers(operands)?);
                 Numbers::from_elem(arithmetic::apply(self.b, op, from, graph.element(node), &numbers)?, 1)
@@ -184,15 +260,14 @@ impl<'a> Emitter<'a> {
     fn fold(&mut self, fold: &Fold) -> Result<Numbers> {
         let initial = self.numbers(&fold.initial)?;
         let variables: Vec<Variable> = initial.into_iter().map(|number| Variable::new(self.b, number)).collect();
-        let mut open = Vec::new();
-        for &counter in fold.counters.iter().filter(|counter| self.graph.extents.contains_key(counter)) {
-            self.hoist(fold.next.iter().copied().chain(Graph::stored(&fold.stores)))?;
-            open.push(self.open(counter, None));
-        }
-        self.provide(&fold.accumulators, &variables);
-        self.assign(&variables, &fold.next)?;
-        self.stores(&fold.stores)?;
-        open.into_iter().rev().for_each(|open| self.close(open));
+        let counted = fold.counters.iter().filter(|counter| self.graph.extents.contains_key(counter));
+        let levels: Vec<Level> = counted.map(|&counter| (counter, None)).collect();
+        let roots: Vec<NodeId> = fold.next.iter().copied().chain(Graph::stored(&fold.stores)).collect();
+        self.loops(&levels, &roots, &|emitter| {
+            emitter.provide(&fold.accumulators, &variables);
+            emitter.assign(&variables, &fold.next)?;
+            emitter.stores(&fold.stores)
+        })?;
         if self.lanes.is_some_and(|lanes| fold.counters.contains(&lanes)) {
             self.fold_lanes(fold, &variables)?;
         }

@@ -8,6 +8,7 @@ mod address;
 mod affine;
 mod combiner;
 mod emit;
+mod interior;
 mod trace;
 mod trace_folds;
 mod trace_indexing;
@@ -15,6 +16,7 @@ mod trace_indexing;
 pub(crate) use affine::{Affine, Index};
 pub(crate) use combiner::Combiner;
 pub(crate) use emit::{Emitter, Storage};
+pub(crate) use interior::Interior;
 use pjrt_cpu_ir::{BinaryOp, ElementType, Op, Region, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -124,6 +126,15 @@ impl Graph {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Info> {
         self.infos.iter()
+    }
+
+    pub fn numbered_nodes(&self) -> impl Iterator<Item = (NodeId, &Info)> {
+        (0..).map(NodeId).zip(&self.infos)
+    }
+
+    /// Gives a node another way to the same element, by the same counters.
+    pub fn replace(&mut self, id: NodeId, node: Node) {
+        self.infos[id.0 as usize].node = node;
     }
 
     pub fn depends_on(&self, node: NodeId, counter: NodeId) -> bool {

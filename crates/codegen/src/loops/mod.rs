@@ -10,6 +10,7 @@
 
 mod cost;
 mod nest;
+mod pack;
 mod reduction;
 mod schedule;
 
@@ -21,6 +22,7 @@ use crate::{InPlace, Lowered};
 
 /// The most elements of a concatenation whose operands are all copied by one kernel, on one thread.
 const ONE_KERNEL_ELEMENTS: usize = 1 << 15;
+const SCRATCH_ALIGNMENT: usize = 64;
 
 pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
     let root = region.definition(region.results()[0]);

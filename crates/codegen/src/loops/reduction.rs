@@ -7,7 +7,7 @@ use pjrt_cpu_ir::{Computation, Instruction, Op, Result, Shape, Value};
 
 use super::cost::choose_lanes;
 use super::nest::{Loop, Nest, Role};
-use super::{buffer_count, schedule};
+use super::{SCRATCH_ALIGNMENT, buffer_count, pack, schedule};
 use crate::classify::is_long_reduction;
 use crate::graph::{Affine, Combiner, Fold, Graph, Index, Node, NodeId, Nodes, Store, Tracer};
 use crate::{InPlace, Lowered};
@@ -21,7 +21,6 @@ const FEWEST_ROWS: usize = 8;
 const MOST_ROWS: usize = 256;
 /// An input with at most this many elements is in cache, so its rows may be read in any order.
 const CACHED_ELEMENTS: usize = 1 << 16;
-const SCRATCH_ALIGNMENT: usize = 64;
 
 /// The long reductions of a region, which run as one fold with all their accumulators in a row.
 struct Reductions<'a> {
@@ -56,6 +55,9 @@ pub(super) fn lower(region: &Computation) -> Result<Lowered> {
     let mut lowered = Lowered { stages: Vec::new(), scratch_bytes: 0, in_place: in_place(region, &nest) };
     loop {
         let (lanes, cycles) = choose_lanes(&nest);
+        if let Some(lanes) = lanes.filter(|_| lowered.stages.is_empty()) {
+            pack::strided_operands(&mut nest, lanes, buffer_count(region), &mut lowered)?;
+        }
         if let Some(fold) = fold {
             nest.loops = schedule::ordered_loops(&nest, lanes);
             nest.graph.folds[fold].counters = nest.counters(true).into();

@@ -6,7 +6,7 @@ use pjrt_cpu_kernel_ir::{Builder, IndexBinary, IndexOp};
 use super::cost::choose_lanes;
 use super::nest::{Loop, Nest, Role};
 use crate::Stage;
-use crate::graph::{Emitter, Graph, NodeId, Storage};
+use crate::graph::{Emitter, Graph, Interior, NodeId, Storage};
 
 /// Loops with at most this many iterations between them may stand inside the lane loop.
 const INSIDE_LANES: usize = 16;
@@ -91,21 +91,30 @@ pub(super) fn stage_with_lanes(plans: &[(&Nest, Option<NodeId>, u64)], buffer_co
             let extent = nest.graph.extents[&lanes];
             lane_run = lane_run.max(extent.block.map_or(extent.size, |(_, length)| length));
         }
-        emit(&mut Emitter::new(&mut b, &nest.graph, buffers.clone(), lanes), nest, &loops, division.0)?;
+        let mut emitter = Emitter::new(&mut b, &nest.graph, buffers.clone(), lanes);
+        emitter.interior = interior(nest, &loops, lanes);
+        emit(&mut emitter, nest, &loops, division.0)?;
     }
     let item_alignment = if let Items::Lanes(_) = division.0 { LANE_SHARE } else { 1 };
     let cycles = plans.iter().fold(0u64, |sum, plan| sum.saturating_add(plan.2));
     Ok(Stage { kernel: b.finish(lane_run), items: division.1, item_alignment, cycles })
 }
 
+/// The interior of a nest, over the loops that stand outside the lane loop.
+fn interior(nest: &Nest, free: &[Loop], lanes: Option<NodeId>) -> Option<Interior> {
+    let all: Vec<NodeId> = free.iter().map(|level| level.counter).chain(nest.counters(true)).collect();
+    let outside = all.iter().position(|&counter| Some(counter) == lanes).unwrap_or(all.len());
+    Interior::find(&nest.graph, &all[..outside], nest.graph.volume(&all))
+}
+
 fn emit(emitter: &mut Emitter, nest: &Nest, loops: &[Loop], items: Items) -> Result<()> {
     let share = (emitter.b.index(IndexOp::Begin), emitter.b.index(IndexOp::End));
     let (flattened, rest) = loops.split_at(if let Items::Outer(count) = items { count } else { 0 });
-    let mut open = Vec::new();
+    let roots: Vec<NodeId> = Graph::stored(&nest.stores).collect();
+    let mut open = None;
     if let [outermost, inner @ ..] = flattened {
-        emitter.hoist(Graph::stored(&nest.stores))?;
-        open.push(emitter.open(outermost.counter, Some(share)));
-        let mut item = open[0].index;
+        emitter.hoist(roots.iter().copied())?;
+        let mut item = open.insert(emitter.open(outermost.counter, Some(share))).index;
         for level in inner.iter().rev() {
             let b = &mut *emitter.b;
             let size = b.index_const(nest.graph.size(level.counter) as i64);
@@ -117,12 +126,9 @@ fn emit(emitter: &mut Emitter, nest: &Nest, loops: &[Loop], items: Items) -> Res
         }
         emitter.bind(outermost.counter, item);
     }
-    for level in rest {
-        emitter.hoist(Graph::stored(&nest.stores))?;
-        let is_shared = matches!(items, Items::Lanes(lanes) if lanes == level.counter);
-        open.push(emitter.open(level.counter, is_shared.then_some(share)));
-    }
-    emitter.stores(&nest.stores)?;
-    open.into_iter().rev().for_each(|open| emitter.close(open));
+    let is_shared = |counter| matches!(items, Items::Lanes(lanes) if lanes == counter);
+    let levels: Vec<_> = rest.iter().map(|level| (level.counter, is_shared(level.counter).then_some(share))).collect();
+    emitter.loops(&levels, &roots, &|emitter| emitter.stores(&nest.stores))?;
+    open.into_iter().for_each(|open| emitter.close(open));
     Ok(())
 }
