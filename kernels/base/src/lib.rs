@@ -16,6 +16,7 @@ mod float_mode;
 mod isa;
 mod pool;
 mod scratch;
+mod seat;
 mod shared_slice;
 mod threads;
 

@@ -1,8 +1,8 @@
-//! Hands jobs to rayon's threads without a system call.
+//! Hands jobs to other threads without a system call.
 //!
-//! Waking a sleeping thread takes tens of microseconds, longer than many kernels. So a woken thread
-//! becomes a *helper*: it watches a shared board for jobs until none has come for a while. The
-//! caller of a job works on it too, and waits only for helpers that have joined it.
+//! Waking a sleeping thread takes tens of microseconds, longer than many kernels. So each *helper*
+//! watches a shared board for jobs, and sleeps only when none has come for a while. The caller of a
+//! job works on it too, and waits only for helpers that have joined it.
 
 use std::any::Any;
 use std::cell::UnsafeCell;
@@ -10,15 +10,18 @@ use std::hint::spin_loop;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::FloatMode;
+use crate::seat::Seat;
 
 pub(crate) const MAX_TASKS: usize = u32::MAX as usize;
 const WATCH_TIME: Duration = Duration::from_micros(500);
 /// Spins between offers of the core to other threads, which matter when cores are scarce.
 const SPINS_PER_YIELD: usize = 512;
+const FAN_OUT: usize = 4;
 const STACK_BYTES: usize = 8 << 20;
 
 // The fields of `Posting::state`.
@@ -81,16 +84,11 @@ struct Board {
     /// Held by the caller whose job has the threads.
     taken: AtomicBool,
     shares: Box<[Share]>,
-    /// Which workers have a helper that is watching or about to.
-    awake: Box<[AtomicBool]>,
-    /// While this is not zero, helpers give their threads back to rayon.
-    dismissals: Dismissals,
+    /// One for each worker. The first is the caller's.
+    seats: Box<[Seat]>,
+    is_dropped: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Dismissals(AtomicUsize);
 
 impl Board {
     fn work_on(&self, job: Job, worker: usize) {
@@ -113,18 +111,17 @@ impl Board {
     }
 
     /// Waits for an open job other than `last`.
-    fn watch(&self, last: u64) -> bool {
+    fn watch(&self, worker: usize, last: u64) -> bool {
         let start = Instant::now();
         loop {
+            self.seats[worker].settle(&self.seats[..worker]);
             for _ in 0..SPINS_PER_YIELD {
                 if is_new_job(self.posting.state.load(Relaxed), last) {
                     return true;
-                } else if self.dismissals.0.load(Relaxed) != 0 {
-                    return false;
                 }
                 spin_loop();
             }
-            if start.elapsed() > WATCH_TIME {
+            if start.elapsed() > WATCH_TIME || self.is_dropped.load(Relaxed) {
                 return false;
             }
             std::thread::yield_now();
@@ -133,22 +130,35 @@ impl Board {
 
     /// Marks the helper as asleep, unless a job came just then and its caller thought it awake.
     fn try_retire(&self, worker: usize, last: u64) -> bool {
-        self.awake[worker].store(false, SeqCst);
-        !is_new_job(self.posting.state.load(SeqCst), last) || self.awake[worker].swap(true, SeqCst)
+        let awake = &self.seats[worker].awake;
+        awake.store(false, SeqCst);
+        !is_new_job(self.posting.state.load(SeqCst), last) || awake.swap(true, SeqCst)
+    }
+
+    /// Each worker calls the next few, so that none spends long in system calls.
+    fn call_helpers(&self, worker: usize, workers: usize) {
+        for seat in self.seats[..workers].iter().skip(FAN_OUT * worker + 1).take(FAN_OUT) {
+            seat.call([&self.seats[0], &self.seats[worker]]);
+        }
     }
 
     fn help(&self, worker: usize) {
         let mut last = 0;
-        while self.watch(last) || !self.try_retire(worker, last) {
-            let state = self.posting.state.fetch_add(1, Acquire);
-            last = state / SERIAL_STEP;
-            // SAFETY: this helper joined an open posting, so the job stays as it is until it leaves.
-            let job = (state & OPEN != 0).then(|| unsafe { *self.posting.job.get() }).flatten();
-            if let Some(job) = job.filter(|job| worker < job.workers) {
-                let _mode = job.float_mode.enter();
-                self.work_on(job, worker);
+        while !self.is_dropped.load(Acquire) {
+            if !self.seats[worker].awake.load(SeqCst) {
+                std::thread::park();
+            } else if self.watch(worker, last) || !self.try_retire(worker, last) {
+                let state = self.posting.state.fetch_add(1, Acquire);
+                last = state / SERIAL_STEP;
+                // SAFETY: this helper joined an open posting, so the job stays as it is until it leaves.
+                let job = (state & OPEN != 0).then(|| unsafe { *self.posting.job.get() }).flatten();
+                if let Some(job) = job.filter(|job| worker < job.workers) {
+                    self.call_helpers(worker, job.workers);
+                    let _mode = job.float_mode.enter();
+                    self.work_on(job, worker);
+                }
+                self.posting.state.fetch_sub(1, Release);
             }
-            self.posting.state.fetch_sub(1, Release);
         }
     }
 
@@ -168,27 +178,33 @@ impl Board {
 }
 
 pub(crate) struct Pool {
-    /// `None` if the system would not start the threads.
-    rayon: Option<rayon::ThreadPool>,
     board: Arc<Board>,
+    /// Fewer than the seats if the system would not start more threads.
+    helpers: Vec<JoinHandle<()>>,
+    /// Started when first asked for. `None` if the system would not start the threads.
+    rayon: OnceLock<Option<rayon::ThreadPool>>,
     fork_depth: usize,
 }
 
 impl Pool {
     pub(crate) fn new(count: usize) -> Pool {
         watch_for_forks();
-        let board = Board {
+        let board = Arc::new(Board {
             posting: Posting { state: AtomicU64::new(0), job: UnsafeCell::new(None) },
             taken: AtomicBool::new(false),
             shares: (0..count).map(|_| Share::default()).collect(),
-            awake: (0..count).map(|_| AtomicBool::new(false)).collect(),
-            dismissals: Dismissals::default(),
+            seats: (0..count).map(Seat::new).collect(),
+            is_dropped: AtomicBool::new(false),
             panic: Mutex::new(None),
+        });
+        let start = |worker: usize| {
+            let (builder, shared) = (std::thread::Builder::new().stack_size(STACK_BYTES), Arc::clone(&board));
+            let helper = builder.name(format!("pjrt-cpu-{worker}")).spawn(move || shared.help(worker)).ok()?;
+            board.seats[worker].assign(&helper);
+            Some(helper)
         };
-        // Jobs need one thread fewer than `count`, but the caller of `install` only waits.
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES);
-        let rayon = builder.thread_name(|index| format!("pjrt-cpu-{index}")).build().ok();
-        Pool { rayon, board: Arc::new(board), fork_depth: FORK_DEPTH.load(Relaxed) }
+        let helpers = (1..count).map_while(start).collect();
+        Pool { board, helpers, rayon: OnceLock::new(), fork_depth: FORK_DEPTH.load(Relaxed) }
     }
 
     /// Whether the pool was made before a fork, by the parent.
@@ -199,11 +215,10 @@ impl Pool {
     /// Runs the tasks, unless the threads are in use.
     pub(crate) fn try_run(&self, tasks: usize, work: &Work<'_>) -> bool {
         let board = &*self.board;
-        let Some(rayon) = &self.rayon else { return false };
         if board.taken.swap(true, Acquire) {
             return false;
         }
-        let workers = tasks.min(board.shares.len());
+        let workers = tasks.min(1 + self.helpers.len());
         let boundary = |worker: usize| (tasks as u64 * worker as u64).div_ceil(workers as u64);
         for (worker, share) in board.shares[..workers].iter().enumerate() {
             share.set(boundary(worker), boundary(worker + 1));
@@ -213,8 +228,9 @@ impl Pool {
         let job = Job { work, workers, float_mode: FloatMode::current() };
         // SAFETY: this thread holds `taken`, and the posting is closed.
         unsafe { *board.posting.job.get() = Some(job) };
+        board.seats[0].publish_cpu();
         board.posting.state.fetch_add(SERIAL_STEP | OPEN, SeqCst);
-        self.wake_helpers(rayon, workers);
+        board.call_helpers(0, workers);
         board.work_on(job, 0);
         board.close();
         let panic = board.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -222,33 +238,27 @@ impl Pool {
         panic.is_none_or(|panic| resume_unwind(panic))
     }
 
-    fn wake_helpers(&self, rayon: &rayon::ThreadPool, workers: usize) {
-        for (worker, awake) in self.board.awake[..workers].iter().enumerate().skip(1) {
-            if !awake.load(SeqCst) && !awake.swap(true, SeqCst) {
-                let board = Arc::clone(&self.board);
-                rayon.spawn(move || board.help(worker));
-            }
-        }
-    }
-
     pub(crate) fn install<R: Send>(&self, work: impl FnOnce(usize) -> R + Send) -> R {
-        let Some(rayon) = &self.rayon else { return work(1) };
-        let float_mode = FloatMode::current();
-        self.board.dismissals.0.fetch_add(1, Relaxed);
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            rayon.install(|| {
-                let _mode = float_mode.enter();
-                work(rayon.current_num_threads())
-            })
-        }));
-        self.board.dismissals.0.fetch_sub(1, Relaxed);
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+        let rayon = self.rayon.get_or_init(|| {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(self.board.seats.len()).stack_size(STACK_BYTES);
+            builder.thread_name(|index| format!("pjrt-rayon-{index}")).build().ok()
+        });
+        let (Some(rayon), float_mode) = (rayon, FloatMode::current()) else { return work(1) };
+        rayon.install(|| {
+            let _mode = float_mode.enter();
+            work(rayon.current_num_threads())
+        })
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.board.dismissals.0.fetch_add(1, Relaxed);
+        self.board.is_dropped.store(true, Release);
+        for helper in self.helpers.drain(..) {
+            helper.thread().unpark();
+            // A helper catches the panics of its tasks, and has no others.
+            let _ = helper.join();
+        }
     }
 }
 

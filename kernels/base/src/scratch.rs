@@ -10,9 +10,12 @@ use bytemuck::Pod;
 
 const ALIGNMENT: usize = 64;
 const SMALLEST_BLOCK: usize = 4096;
+/// From this size a block asks for huge pages. Small ones would map it unevenly onto the second-level cache.
+const LARGE_BLOCK: usize = 256 << 10;
+const HUGE_PAGE: usize = 2 << 20;
 /// The most that one thread keeps for reuse.
 const RETAINED_BYTES: usize = 64 << 20;
-const RETAINED_BLOCKS: usize = 8;
+const RETAINED_BLOCKS: usize = 16;
 
 /// Working memory could not be allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,23 +29,32 @@ pub struct OutOfMemory {
 struct Block {
     start: NonNull<u8>,
     layout: Layout,
+    alignment: usize,
 }
 
 impl Block {
     fn new(bytes: usize) -> Option<Block> {
+        let alignment = if bytes >= LARGE_BLOCK { HUGE_PAGE } else { ALIGNMENT };
+        let capacity = bytes.max(SMALLEST_BLOCK).checked_next_multiple_of(alignment)?;
         // Aligning by hand lets the allocator return untouched zero pages.
-        let layout = Layout::array::<u8>(bytes.max(SMALLEST_BLOCK).checked_add(ALIGNMENT)?).ok()?;
+        let layout = Layout::array::<u8>(capacity.checked_add(alignment)?).ok()?;
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc_zeroed(layout) }).map(|start| Block { start, layout })
+        let block = Block { start: NonNull::new(unsafe { alloc_zeroed(layout) })?, layout, alignment };
+        #[cfg(target_os = "linux")]
+        if alignment == HUGE_PAGE {
+            // SAFETY: the range is whole pages of the block, and the advice changes no contents.
+            unsafe { libc::madvise(block.aligned().as_ptr().cast(), capacity, libc::MADV_HUGEPAGE) };
+        }
+        Some(block)
     }
 
     fn capacity(&self) -> usize {
-        self.layout.size() - ALIGNMENT
+        self.layout.size() - self.alignment
     }
 
     fn aligned(&self) -> NonNull<u8> {
-        // SAFETY: the allocation has `ALIGNMENT` spare bytes.
-        unsafe { self.start.add(self.start.addr().get().wrapping_neg() % ALIGNMENT) }
+        // SAFETY: the allocation has `alignment` spare bytes.
+        unsafe { self.start.add(self.start.addr().get().wrapping_neg() & (self.alignment - 1)) }
     }
 }
 

@@ -99,7 +99,7 @@ impl Threads {
         })
     }
 
-    /// Runs `work(count)` where rayon's parallel calls use these threads.
+    /// Runs `work(count)` where rayon's parallel calls use as many threads as this set has.
     ///
     /// When `count` is 1, `work` is on the calling thread and must not use rayon.
     pub fn install<R: Send>(&self, work: impl FnOnce(usize) -> R + Send) -> R {

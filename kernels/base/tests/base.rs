@@ -67,7 +67,7 @@ fn helpers_take_the_callers_float_mode() {
 }
 
 #[test]
-fn rayon_runs_on_the_same_threads() {
+fn rayon_gets_as_many_threads() {
     assert_eq!(Threads::new(3).install(|count| (count, rayon::current_num_threads())), (3, 3));
 }
 
@@ -88,6 +88,26 @@ fn a_forked_child_gets_new_threads() {
         libc::waitpid(child, &mut status, 0);
     }
     assert_eq!(status, 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn helpers_end_with_their_set() {
+    static ENDED: AtomicUsize = AtomicUsize::new(0);
+    struct Witness;
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            ENDED.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+    thread_local!(static WITNESS: Witness = const { Witness });
+    let (threads, barrier) = (Threads::new(7), Barrier::new(7));
+    threads.run(7, &|_, _| {
+        barrier.wait();
+        WITNESS.with(|_| ());
+    });
+    drop(threads);
+    assert_eq!(ENDED.load(Ordering::Relaxed), 6);
 }
 
 #[test]

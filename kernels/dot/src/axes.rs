@@ -65,6 +65,8 @@ pub struct Axis {
 }
 
 impl Axis {
+    pub const ONCE: Axis = Axis { size: 1, stride: Offsets { lhs: 0, rhs: 0, out: 0 } };
+
     pub fn new(size: usize, lhs: isize, rhs: isize, out: isize) -> Axis {
         Axis { size, stride: Offsets { lhs, rhs, out } }
     }
@@ -148,7 +150,7 @@ impl Axes {
     pub fn new(axes: &[Axis]) -> Axes {
         let mut outer = axes.to_vec();
         merge(&mut outer);
-        let inner = outer.pop().unwrap_or(Axis::new(1, 0, 0, 0));
+        let inner = outer.pop().unwrap_or(Axis::ONCE);
         Axes { outer, inner, len: count(axes) }
     }
 
@@ -199,15 +201,17 @@ pub struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Passes over `count` steps, all in range, unless the inner loop ends before they do.
+    /// The steps that the inner loop has left after the last one taken, in range or not.
     #[inline]
-    pub fn skip_within_run(&mut self, count: usize) -> bool {
-        let fits = count <= self.left_in_run;
-        if fits {
-            self.range.start += count;
-            (self.next, self.left_in_run) = (self.next + self.axes.inner.stride * count, self.left_in_run - count);
-        }
-        fits
+    pub fn left_in_run(&self) -> usize {
+        self.left_in_run
+    }
+
+    /// Passes over `count` steps, all in range and within the inner loop.
+    #[inline]
+    pub fn skip_within_run(&mut self, count: usize) {
+        self.range.start += count;
+        (self.next, self.left_in_run) = (self.next + self.axes.inner.stride * count, self.left_in_run - count);
     }
 }
 

@@ -9,9 +9,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
 use super::radix::{self, Item};
-use super::{CHUNK_LEN, Group, Operands, Results, Sort};
+use super::{CHUNK_LEN, Group, Operands, Results, Sort, quick};
 use crate::ordering::{Bits, Codec, with_bits};
 use crate::{Number, PlanError};
+
+/// The lengths at which packing items into 32 bits beats sorting all 64.
+const PACKED_LENS: std::ops::RangeInclusive<usize> = 512..=4096;
 
 /// One of the numbers by which elements are compared, in turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,23 +83,21 @@ impl KeySort {
         })
     }
 
-    /// Sorts a lone operand with no indices, if its values can be recovered from their one word.
+    /// Sorts a lone operand with no indices, if its values can be recovered from their keys.
     fn try_sort_values(&self, cx: Context<'_>, group: &mut Group<'_>) -> Result<bool, OutOfMemory> {
-        let ([Word { parts: 1, codec, .. }], [operand], [Some(result)]) =
+        let ([Word { parts: 1, codec, .. }, later @ ..], [operand], [Some(result)]) =
             (&*self.words, &*group.operands, &mut *group.results)
         else {
             return Ok(false);
         };
-        let mut keys = Scratch::<u32>::new(operand.len() / codec.size)?;
-        if !with_bits!(codec.size, T => encode_values::<T>(cx, codec, cast_slice(operand), &mut keys)) {
-            return Ok(false);
+        let len = self.sort.len;
+        match (codec.size, later.len()) {
+            (1, 0) => sort_values::<u8, u32>(cx, codec, len, operand, result),
+            (2, 0) => sort_values::<u16, u32>(cx, codec, len, operand, result),
+            (4, 0) => sort_values::<u32, u32>(cx, codec, len, operand, result),
+            (8, 1) if quick::serves::<u64>(cx.isa) => sort_values::<u64, u64>(cx, codec, len, operand, result),
+            _ => Ok(false),
         }
-        let mut spare = Scratch::new(self.sort.len)?;
-        for row in keys.chunks_exact_mut(self.sort.len) {
-            radix::sort_keys(cx, row, &mut spare);
-        }
-        with_bits!(codec.size, T => decode_values::<T>(cx, codec, &keys, cast_slice_mut(result)));
-        Ok(true)
     }
 
     fn sort_indices(&self, cx: Context<'_>, group: Group<'_>) -> Result<(), OutOfMemory> {
@@ -105,8 +106,17 @@ impl KeySort {
         cx.threads.for_each_chunk(&mut items, CHUNK_LEN, |chunk, items| {
             self.words[0].make_items(cx, &group.operands, chunk * CHUNK_LEN, items);
         });
-        for row in items.chunks_exact_mut(self.sort.len) {
-            sort_items(cx, &group.operands, &self.words[1..], row, &mut spare);
+        let later = &self.words[1..];
+        if quick::serves::<u64>(cx.isa) && !PACKED_LENS.contains(&self.sort.len) {
+            // Indices ascend, so the order of whole items is the stable one.
+            quick::sort(cx, &mut items, &mut spare);
+            for row in items.chunks_exact_mut(self.sort.len).filter(|_| !later.is_empty()) {
+                break_ties(cx, &group.operands, later, row, &mut spare);
+            }
+        } else {
+            for row in items.chunks_exact_mut(self.sort.len) {
+                sort_items(cx, &group.operands, later, row, &mut spare);
+            }
         }
         self.sort.gather(cx, &items, group);
         Ok(())
@@ -115,13 +125,16 @@ impl KeySort {
 
 /// Sorts by the word that the items hold, and breaks ties by `later` words.
 fn sort_items(cx: Context<'_>, operands: Operands<'_>, later: &[Word], items: &mut [u64], spare: &mut [u64]) {
-    radix::sort(cx, items, spare, &|cx, items, spare| {
-        let Some((word, later)) = later.split_first() else { return };
-        for ties in items.chunk_by_mut(|a, b| a.key() == b.key()).filter(|ties| ties.len() > 1) {
-            cx.threads.for_each_chunk(ties, CHUNK_LEN, |_, items| word.replace_keys(operands, items));
-            sort_items(cx, operands, later, ties, &mut spare[..ties.len()]);
-        }
-    });
+    radix::sort(cx, items, spare, &|cx, items, spare| break_ties(cx, operands, later, items, spare));
+}
+
+/// Sorts each run of sorted items that hold the same word by `words`.
+fn break_ties(cx: Context<'_>, operands: Operands<'_>, words: &[Word], items: &mut [u64], spare: &mut [u64]) {
+    let Some((word, later)) = words.split_first() else { return };
+    for ties in items.chunk_by_mut(|a, b| a.key() == b.key()).filter(|ties| ties.len() > 1) {
+        cx.threads.for_each_chunk(ties, CHUNK_LEN, |_, items| word.replace_keys(operands, items));
+        sort_items(cx, operands, later, ties, &mut spare[..ties.len()]);
+    }
 }
 
 impl Word {
@@ -154,31 +167,48 @@ impl Word {
     }
 }
 
-/// Returns whether every value can be decoded again.
-fn encode_values<T: Bits>(cx: Context<'_>, codec: &Codec, values: &[T], keys: &mut [u32]) -> bool {
-    let is_lossy = AtomicBool::new(false);
-    cx.threads.for_each_chunk(keys, CHUNK_LEN, |chunk, keys| {
+/// Sorts rows of `len` values as bare keys. Returns false, and does nothing, if a value cannot be decoded again.
+fn sort_values<T: Bits, Key: Bits + Item>(
+    cx: Context<'_>,
+    codec: &Codec,
+    len: usize,
+    operand: &[u8],
+    result: &mut [u8],
+) -> Result<bool, OutOfMemory> {
+    let (values, is_lossy) = (cast_slice::<u8, T>(operand), AtomicBool::new(false));
+    let (mut keys, mut spare) = (Scratch::<Key>::new(values.len())?, Scratch::new(len)?);
+    cx.threads.for_each_chunk(&mut keys, CHUNK_LEN, |chunk, keys| {
         let changed_bits = cx.isa.vectorize(
             #[inline(always)]
             || {
-                let (encode, decode, mut changed_bits) = (codec.encoder(), codec.decoder(), 0);
+                let (encode, decode, mut changed_bits) = (codec.encoder(), codec.decoder(), Key::zeroed());
                 for (key, &value) in keys.iter_mut().zip(&values[chunk * CHUNK_LEN..]) {
-                    *key = encode(value).into() as u32;
-                    changed_bits |= (decode(encode(value)) ^ value).into() as u32;
+                    *key = Key::truncate(encode(value).into());
+                    changed_bits = changed_bits.max(Key::truncate((decode(encode(value)) ^ value).into()));
                 }
                 changed_bits
             },
         );
-        is_lossy.fetch_or(changed_bits != 0, Relaxed);
+        is_lossy.fetch_or(changed_bits != Key::zeroed(), Relaxed);
     });
-    !is_lossy.into_inner()
-}
-
-fn decode_values<T: Bits>(cx: Context<'_>, codec: &Codec, keys: &[u32], values: &mut [T]) {
-    cx.threads.for_each_chunk(values, CHUNK_LEN, |chunk, values| {
-        let decode = codec.decoder();
-        for (value, &key) in values.iter_mut().zip(&keys[chunk * CHUNK_LEN..]) {
-            *value = decode(T::truncate(key.into()));
-        }
+    if is_lossy.into_inner() {
+        return Ok(false);
+    }
+    if quick::serves::<Key>(cx.isa) {
+        quick::sort(cx, &mut keys, &mut spare);
+    } else {
+        keys.chunks_exact_mut(len).for_each(|row| radix::sort(cx, row, &mut spare, &|_, _, _| ()));
+    }
+    cx.threads.for_each_chunk(cast_slice_mut::<u8, T>(result), CHUNK_LEN, |chunk, values| {
+        cx.isa.vectorize(
+            #[inline(always)]
+            || {
+                let decode = codec.decoder();
+                for (value, &key) in values.iter_mut().zip(&keys[chunk * CHUNK_LEN..]) {
+                    *value = decode(T::truncate(key.into()));
+                }
+            },
+        );
     });
+    Ok(true)
 }

@@ -4,11 +4,27 @@
 //! operand by it. An axis other than the last is transposed there and back.
 
 mod keys;
+#[cfg(target_arch = "x86_64")]
+mod lanes;
 mod merge;
 #[cfg(target_arch = "x86_64")]
 mod network;
 #[cfg(target_arch = "x86_64")]
 mod quick;
+#[cfg(not(target_arch = "x86_64"))]
+mod quick {
+    //! Other CPUs have no vector sort yet.
+
+    use pjrt_cpu_kernels_base::{Context, Isa};
+
+    pub(super) fn serves<Key>(_: Isa) -> bool {
+        false
+    }
+
+    pub(super) fn sort<Key: Ord>(_: Context<'_>, keys: &mut [Key], spare: &mut [Key]) {
+        keys.chunks_exact_mut(spare.len()).for_each(<[Key]>::sort_unstable);
+    }
+}
 mod radix;
 
 use std::ops::Range;

@@ -1,127 +1,148 @@
-//! A bitonic sorting network over 8 or 16 vectors of eight keys.
+//! A bitonic sorting network over up to sixteen vectors of keys.
 //!
 //! Key `i` of the result is in lane `i / ROWS` of row `i % ROWS`, so most steps compare whole rows and need no shuffle.
 
-use std::arch::x86_64::*;
+use bytemuck::Zeroable;
 
-/// The most keys that the network takes.
-pub(super) const MAX_LEN: usize = 128;
+use super::lanes::Lanes;
 
-/// Sorts `keys`, and leaves them at the start of the result.
-#[target_feature(enable = "avx2")]
-#[inline]
-pub(super) fn sort<'a>(keys: &[u32], result: &'a mut [[__m256i; 8]; 2]) -> &'a [u32] {
-    let result = result.as_flattened_mut();
-    if keys.len() <= MAX_LEN / 2 {
-        sort_rows::<8>(keys, result)
-    } else {
-        sort_rows::<16>(keys, result)
-    }
-    &bytemuck::cast_slice(result)[..keys.len()]
-}
-
-#[target_feature(enable = "avx2")]
-#[inline(never)]
-fn sort_rows<const ROWS: usize>(keys: &[u32], result: &mut [__m256i]) {
-    let mut rows = [_mm256_setzero_si256(); ROWS];
-    let mut remaining =
-        _mm256_sub_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(keys.len() as i32));
-    for (index, row) in rows.iter_mut().enumerate() {
-        // SAFETY: only lanes within `keys` have a negative mask.
-        let loaded = unsafe { _mm256_maskload_epi32(keys.as_ptr().wrapping_add(8 * index).cast(), remaining) };
-        *row = _mm256_or_si256(loaded, _mm256_cmpgt_epi32(remaining, _mm256_set1_epi32(-1)));
-        remaining = _mm256_add_epi32(remaining, _mm256_set1_epi32(8));
-    }
-    // Each lane on its own.
-    order_rows::<ROWS, 1>(&mut rows);
-    order_rows::<ROWS, 3>(&mut rows);
-    finish_rows::<ROWS, 1>(&mut rows);
-    order_rows::<ROWS, 7>(&mut rows);
-    finish_rows::<ROWS, 2>(&mut rows);
-    if ROWS == 16 {
-        order_rows::<ROWS, 15>(&mut rows);
-        finish_rows::<ROWS, 4>(&mut rows);
-    }
-    // Two lanes, four and eight.
-    order_mirrored::<ROWS, 0xaa>(&mut rows, |v| _mm256_shuffle_epi32::<0xb1>(v));
-    finish_rows::<ROWS, 8>(&mut rows);
-    order_mirrored::<ROWS, 0xcc>(&mut rows, |v| _mm256_shuffle_epi32::<0x1b>(v));
-    order_lanes::<ROWS, 0xb1, 0xaa>(&mut rows);
-    finish_rows::<ROWS, 8>(&mut rows);
-    order_mirrored::<ROWS, 0xf0>(&mut rows, |v| {
-        _mm256_permutevar8x32_epi32(v, _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0))
-    });
-    order_lanes::<ROWS, 0x4e, 0xcc>(&mut rows);
-    order_lanes::<ROWS, 0xb1, 0xaa>(&mut rows);
-    finish_rows::<ROWS, 8>(&mut rows);
-    let result = &mut result[..ROWS];
-    for half in 0..ROWS / 8 {
-        let [low, high] = [0, 4].map(|first| 8 * half + first);
-        let (low, high) = (transpose_halves(&rows[low..]), transpose_halves(&rows[high..]));
-        for lane in 0..4 {
-            result[lane * (ROWS / 8) + half] = _mm256_permute2x128_si256::<0x20>(low[lane], high[lane]);
-            result[(lane + 4) * (ROWS / 8) + half] = _mm256_permute2x128_si256::<0x31>(low[lane], high[lane]);
+/// Sorts the `len` keys at `from` into `to`, which may be the same place.
+///
+/// # Safety
+/// The CPU has the instructions, both places hold `len` keys, and `L::ROWS` vectors do too.
+#[inline(always)]
+pub(super) unsafe fn sort<L: Lanes>(from: *const L::Key, to: *mut L::Key, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len.div_ceil(L::LEN) {
+            0..=1 => Network::<L, 1>::sort(from, to, len),
+            2 => Network::<L, 2>::sort(from, to, len),
+            3..=4 => Network::<L, 4>::sort(from, to, len),
+            5..=8 => Network::<L, 8>::sort(from, to, len),
+            _ => Network::<L, 16>::sort(from, to, len),
         }
     }
 }
 
-/// Orders each row with the one whose index differs in the bits of `FLIP`.
-#[target_feature(enable = "avx2")]
-#[inline]
-fn order_rows<const ROWS: usize, const FLIP: usize>(rows: &mut [__m256i; ROWS]) {
-    for row in 0..ROWS {
-        if row < row ^ FLIP && row ^ FLIP < ROWS {
-            let (a, b) = (rows[row], rows[row ^ FLIP]);
-            (rows[row], rows[row ^ FLIP]) = (_mm256_min_epu32(a, b), _mm256_max_epu32(a, b));
+/// Its methods require that the CPU has the instructions.
+struct Network<L: Lanes, const ROWS: usize>([L::Vector; ROWS]);
+
+impl<L: Lanes, const ROWS: usize> Network<L, ROWS> {
+    #[inline(always)]
+    unsafe fn sort(from: *const L::Key, to: *mut L::Key, len: usize) {
+        let count = move |row: usize| len.saturating_sub(row * L::LEN).min(L::LEN);
+        // SAFETY: the caller's promise, and only the first `len` keys are touched.
+        unsafe {
+            L::enabled(
+                #[inline(always)]
+                move || {
+                    let mut network = Self([L::Vector::zeroed(); ROWS]);
+                    for (row, keys) in network.0.iter_mut().enumerate() {
+                        *keys = L::load_first(from.wrapping_add(row * L::LEN), count(row));
+                    }
+                    network.merge_rows::<2>();
+                    network.merge_rows::<4>();
+                    network.merge_rows::<8>();
+                    network.merge_rows::<16>();
+                    network.merge_lanes::<2>();
+                    network.merge_lanes::<4>();
+                    network.merge_lanes::<8>();
+                    network.merge_lanes::<16>();
+                    network.shuffle::<2>();
+                    network.shuffle::<4>();
+                    network.shuffle::<8>();
+                    network.shuffle::<16>();
+                    for (row, &keys) in network.0.iter().enumerate() {
+                        L::store_first(keys, to.wrapping_add(row * L::LEN), count(row));
+                    }
+                },
+            )
         }
     }
-}
 
-/// Orders rows `DISTANCE` apart, then half as far apart, and so on.
-#[target_feature(enable = "avx2")]
-#[inline]
-fn finish_rows<const ROWS: usize, const DISTANCE: usize>(rows: &mut [__m256i; ROWS]) {
-    if DISTANCE >= 8 {
-        order_rows::<ROWS, 8>(rows);
+    /// Within each lane, merges sorted runs into runs of `RUN` rows.
+    #[inline(always)]
+    unsafe fn merge_rows<const RUN: usize>(&mut self) {
+        if RUN <= ROWS {
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.order_rows(RUN - 1);
+                self.finish_rows(RUN / 4);
+            }
+        }
     }
-    if DISTANCE >= 4 {
-        order_rows::<ROWS, 4>(rows);
-    }
-    if DISTANCE >= 2 {
-        order_rows::<ROWS, 2>(rows);
-    }
-    order_rows::<ROWS, 1>(rows);
-}
 
-/// Orders each key with its mirror image in its group of lanes. The lanes in `UPPER` get the larger.
-#[target_feature(enable = "avx2")]
-#[inline]
-fn order_mirrored<const ROWS: usize, const UPPER: i32>(
-    rows: &mut [__m256i; ROWS],
-    mirror: impl Fn(__m256i) -> __m256i,
-) {
-    for row in 0..ROWS / 2 {
-        let (a, b) = (rows[row], mirror(rows[ROWS - 1 - row]));
-        let (least, most) = (_mm256_min_epu32(a, b), _mm256_max_epu32(a, b));
-        rows[row] = _mm256_blend_epi32::<UPPER>(least, most);
-        rows[ROWS - 1 - row] = mirror(_mm256_blend_epi32::<UPPER>(most, least));
+    /// Merges sorted runs of whole lanes into runs of `RUN` lanes.
+    #[inline(always)]
+    unsafe fn merge_lanes<const RUN: usize>(&mut self) {
+        if RUN > L::LEN {
+            return;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if ROWS == 1 {
+                self.order_lanes(RUN - 1, RUN / 2);
+            }
+            for row in 0..ROWS / 2 {
+                let [least, most] = L::min_max(self.0[row], L::exchange(self.0[ROWS - 1 - row], RUN - 1));
+                self.0[row] = L::blend(least, most, RUN / 2);
+                self.0[ROWS - 1 - row] = L::exchange(L::blend(most, least, RUN / 2), RUN - 1);
+            }
+            if RUN >= 16 {
+                self.order_lanes(4, 4);
+            }
+            if RUN >= 8 {
+                self.order_lanes(2, 2);
+            }
+            if RUN >= 4 {
+                self.order_lanes(1, 1);
+            }
+            self.finish_rows(ROWS / 2);
+        }
     }
-}
 
-#[target_feature(enable = "avx2")]
-#[inline]
-fn order_lanes<const ROWS: usize, const PARTNER: i32, const UPPER: i32>(rows: &mut [__m256i; ROWS]) {
-    for row in rows {
-        let partner = _mm256_shuffle_epi32::<PARTNER>(*row);
-        *row = _mm256_blend_epi32::<UPPER>(_mm256_min_epu32(*row, partner), _mm256_max_epu32(*row, partner));
+    /// Orders each row with the one whose index differs in the bits of `flip`.
+    #[inline(always)]
+    unsafe fn order_rows(&mut self, flip: usize) {
+        for row in 0..ROWS {
+            if row < row ^ flip && row ^ flip < ROWS {
+                // SAFETY: the caller's promise.
+                [self.0[row], self.0[row ^ flip]] = unsafe { L::min_max(self.0[row], self.0[row ^ flip]) };
+            }
+        }
     }
-}
 
-/// Transposes the low and the high halves of four rows.
-#[target_feature(enable = "avx2")]
-#[inline]
-fn transpose_halves(rows: &[__m256i]) -> [__m256i; 4] {
-    let (a, b) = (_mm256_unpacklo_epi32(rows[0], rows[2]), _mm256_unpackhi_epi32(rows[0], rows[2]));
-    let (c, d) = (_mm256_unpacklo_epi32(rows[1], rows[3]), _mm256_unpackhi_epi32(rows[1], rows[3]));
-    [_mm256_unpacklo_epi32(a, c), _mm256_unpackhi_epi32(a, c), _mm256_unpacklo_epi32(b, d), _mm256_unpackhi_epi32(b, d)]
+    /// Orders rows `distance` apart, then half as far apart, and so on.
+    #[inline(always)]
+    unsafe fn finish_rows(&mut self, distance: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.order_rows(distance);
+            self.order_rows(distance / 2);
+            self.order_rows(distance / 4);
+            self.order_rows(distance / 8);
+        }
+    }
+
+    /// Orders each lane with the one whose number differs in `flip`, whose top bit is `top`.
+    #[inline(always)]
+    unsafe fn order_lanes(&mut self, flip: usize, top: usize) {
+        for row in &mut self.0 {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let [least, most] = L::min_max(*row, L::exchange(*row, flip));
+                *row = L::blend(least, most, top);
+            }
+        }
+    }
+
+    /// One of the perfect shuffles that make a transposition, if there are `NEEDED` rows or more.
+    #[inline(always)]
+    unsafe fn shuffle<const NEEDED: usize>(&mut self) {
+        let before = self.0;
+        for pair in 0..if ROWS >= NEEDED { ROWS / 2 } else { 0 } {
+            // SAFETY: the caller's promise.
+            [self.0[2 * pair], self.0[2 * pair + 1]] = unsafe { L::interleave(before[pair], before[pair + ROWS / 2]) };
+        }
+    }
 }

@@ -2,12 +2,14 @@
 //!
 //! Long slices are partitioned by their top digit, which gives pieces that fit in cache and can go to
 //! different threads. Those are sorted from the bottom digit up, and short ones by counting ranks.
-//! With AVX2, whatever fits in 32 bits goes to a vector quicksort instead.
+//! Where there is a vector quicksort, pieces of moderate length go to that instead.
 
 use std::mem::{swap, take};
 
 use bytemuck::Pod;
-use pjrt_cpu_kernels_base::{Context, Isa, SharedSlice};
+use pjrt_cpu_kernels_base::{Context, Isa, SharedSlice, Threads};
+
+use super::quick;
 
 const DIGIT_BITS: u32 = 11;
 const BUCKETS: usize = 1 << DIGIT_BITS;
@@ -39,15 +41,6 @@ type Finish<'a, T> = &'a (dyn Fn(Context<'_>, &mut [T], &mut [T]) + Sync);
 /// Sorts `items`, using `spare` of the same length.
 pub(super) fn sort<T: Item>(cx: Context<'_>, items: &mut [T], spare: &mut [T], finish: Finish<'_, T>) {
     sort_piece(cx, items, spare, false, finish);
-}
-
-/// Sorts bare keys, using `spare` of the same length.
-pub(super) fn sort_keys(cx: Context<'_>, keys: &mut [u32], spare: &mut [u32]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = crate::avx2(cx.isa).filter(|_| keys.len() > 4) {
-        return super::quick::sort(simd, cx.threads, keys, spare);
-    }
-    sort(cx, keys, spare, &|_, _, _| ());
 }
 
 /// Sorts `from`, leaving the result there or else in `to`.
@@ -104,12 +97,11 @@ impl KeyRange {
 }
 
 /// Sorts items with indices into `to`, as 32-bit words that hold the top of a key and a position.
-#[cfg(target_arch = "x86_64")]
 fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
     let len = from.len();
-    let Some(simd) = crate::avx2(isa).filter(|_| size_of::<T>() == 8 && (17..=4096).contains(&len)) else {
+    if size_of::<T>() != 8 || !quick::serves::<u32>(isa) || !(17..=4096).contains(&len) {
         return false;
-    };
+    }
     let (keys, position_bits) = (KeyRange::of(isa, from), len.next_power_of_two().ilog2());
     if keys.bits <= 8 && len > RANK_LEN {
         return false;
@@ -127,7 +119,7 @@ fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
             }
         },
     );
-    super::quick::sort(simd, pjrt_cpu_kernels_base::Threads::single(), packed, spare);
+    quick::sort(Context { isa, threads: Threads::single() }, packed, spare);
     // An item overwrites only words that have been read.
     for index in 0..len {
         let item = from[(words[len + index] & ((1 << position_bits) - 1)) as usize];
@@ -139,13 +131,7 @@ fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
     true
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn try_sort_packed<T: Item>(_: Isa, _: &[T], _: &mut [T]) -> bool {
-    false
-}
-
 /// Finishes items that are in the order of `top`. Their indices ascend among equal keys, so whole items can be compared.
-#[cfg(target_arch = "x86_64")]
 fn sort_runs(items: &mut [u64], top: impl Fn(u64) -> u32) {
     // One branch-free bubble pass mends the runs of two, which are nearly all.
     let mut held = items[0];

@@ -10,12 +10,17 @@ use crate::contexts;
 const CANONICAL_F32: Number = Number::Canonical { size: 4, infinity: f32::INFINITY.to_bits() as u64 };
 const CANONICAL_F64: Number = Number::Canonical { size: 8, infinity: f64::INFINITY.to_bits() };
 /// Shapes whose middle axis is sorted.
-const SHAPES: [[usize; 3]; 17] = [
+const SHAPES: [[usize; 3]; 22] = [
     [3, 0, 1],
     [5, 1, 1],
     [1500, 2, 1],
     [300, 7, 1],
     [3, 9, 5],
+    [3, 16, 1],
+    [3, 17, 1],
+    [3, 33, 1],
+    [3, 256, 1],
+    [3, 257, 1],
     [3, 64, 1],
     [3, 65, 1],
     [3, 129, 1],
@@ -112,6 +117,7 @@ fn floats() {
     check(CANONICAL_F32, |rng| rng.f32() - 0.5, f32::total_cmp);
     check(CANONICAL_F32, |rng| if rng.u8(..) == 0 { -1.0 } else { 1.0 + rng.f32() * 1e-3 }, f32::total_cmp);
     check(CANONICAL_F32, |rng| special(rng) as f32, |&a, &b| canonical(a.into(), b.into()));
+    check(CANONICAL_F64, |rng| f64::from(rng.u8(..9)) + rng.f64() * 1e-14, f64::total_cmp);
     check(CANONICAL_F64, special, |&a, &b| canonical(a, b));
 }
 

@@ -10,7 +10,7 @@ use pjrt_cpu_kernels_base::{Isa, OutOfMemory, Scratch, SharedSlice, Threads};
 
 use super::arrays::Arrays;
 use crate::Element::F32;
-use crate::axes::{Offsets, blocks};
+use crate::axes::{Axis, Offsets, Pointers, blocks};
 use crate::micro::pack::Pack;
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
 use crate::micro::winograd::{InputPatch, OutputPatch, PLANES, Weights};
@@ -327,11 +327,14 @@ impl Winograd {
                     accumulate: depth.start > 0,
                 };
                 let mut calls = TileCalls::new(self.kernels, &panels, &STEPS[..depth.len()], None);
-                for row in (0..patches).step_by(TILE_ROWS) {
-                    let lhs = inputs[(row * self.inputs + depth.start) * WORD..].as_ptr();
-                    let rows = if patches - row > TILE_ROWS { &whole } else { &last };
-                    // SAFETY: the caller's promise.
-                    unsafe { calls.multiply(lhs, sums[row * self.outputs * WORD..].as_mut_ptr(), rows) };
+                let at =
+                    Pointers { lhs: inputs[depth.start * WORD..].as_ptr(), rhs: panels.start, out: sums.as_mut_ptr() };
+                let repeat = Axis { size: (patches - 1) / TILE_ROWS, stride: stride * TILE_ROWS };
+                let end = at + repeat.stride * repeat.size;
+                // SAFETY: the caller's promise.
+                unsafe {
+                    calls.multiply(at.lhs, at.out, &whole, repeat);
+                    calls.multiply(end.lhs, end.out, &last, Axis::ONCE);
                 }
             }
         }

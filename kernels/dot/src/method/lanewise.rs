@@ -57,7 +57,7 @@ impl Method for LanewiseProducts {
             let (lhs_depth, rhs_depth, lanes) = (steps.lhs, steps.rhs, block.columns.len());
             for matrix in grid.batch.walk(block.batch.clone()) {
                 let mut tiles = grid.row_tiles(block.rows.clone());
-                while let Some((tile, rows)) = tiles.next() {
+                while let Some((tile, rows, _)) = tiles.next(1) {
                     let at = at + matrix + steps.origin + tile;
                     let args = Lanewise { at, rows, ahead, lhs_depth, rhs_depth, lanes, accumulate };
                     // SAFETY: the caller's promise covers this part of the block.

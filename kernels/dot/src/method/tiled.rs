@@ -9,7 +9,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Steps, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, knob, row_vectors};
-use crate::axes::{Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense};
+use crate::axes::{Axis, Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense};
 use crate::micro::pack::{Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
 use crate::problem::Problem;
@@ -73,6 +73,13 @@ fn packs_lhs(problem: &Problem, tools: Tools) -> bool {
     step >= 64 && span > NEAR_BYTES && count(&problem.columns) > knob("PL", 4) * tools.kernels.panel_width()
 }
 
+fn small_group(problem: &Problem, tools: Tools) -> Option<usize> {
+    let [batch, rows, columns, depth] = problem.sizes();
+    let columns = columns.next_multiple_of(tools.kernels.lanes);
+    let words = (rows + columns).saturating_mul(depth).saturating_add(rows * columns);
+    Some(NEAR_BYTES / tools.word() / words).filter(|&group| group.min(batch) >= 3)
+}
+
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     let access = RhsAccess::of(problem, tools)?;
     let [batch, rows, columns, depth] = float_sizes(problem);
@@ -80,7 +87,8 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     let panels = (vectors / tools.kernels.tile_vectors as f64).ceil();
     // Two multiply-adds start in each cycle, and each takes four.
     let step = f64::max((rows / 2.0).ceil() * vectors, 4.0 * tiles * panels);
-    let overhead = 40.0 + 30.0 * tiles + rows * vectors * 1.5;
+    let calls = if small_group(problem, tools).is_some() { 8.0 * tiles } else { 40.0 + 15.0 * tiles };
+    let overhead = calls + rows * vectors;
     let lhs_packing = if packs_lhs(problem, tools) { 0.5 * rows * (columns / 256.0).ceil() } else { 0.0 };
     let rhs_packing = access.cycles_per_element(problem, tools.word()) * vectors * tools.kernels.lanes as f64;
     let cycles = batch * (overhead + depth * (step + lhs_packing + rhs_packing));
@@ -92,7 +100,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
     // CPUs with wider vectors have larger second-level caches.
-    let block_bytes = if tools.kernels.lanes * word > 32 { 512 << 10 } else { knob("BB", 256) << 10 };
+    let block_bytes = if tools.kernels.lanes * word > 32 { knob("BB", 512) << 10 } else { 256 << 10 };
     let (depth_limit, column_limit) = match access {
         RhsAccess::InPlace(step) => ((NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1), columns),
         _ => {
@@ -112,6 +120,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         column_limit: column_limit.next_multiple_of(width),
         packed_depth,
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
+        small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
     })
 }
 
@@ -126,6 +135,8 @@ struct Tiled {
     packed_depth: Option<Vec<isize>>,
     /// Whether the left operand and the result are too small to be worth prefetching.
     is_small: bool,
+    /// How many products of a batch fit the first-level cache together, if several do.
+    small_group: Option<usize>,
 }
 
 /// Where one thread packs.
@@ -145,6 +156,10 @@ impl Method for Tiled {
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
+        if let Some(group) = self.small_group {
+            // SAFETY: the caller's promise.
+            return unsafe { self.multiply_small(grid, at, block, group) };
+        }
         let width = self.tools.kernels.panel_width();
         let column_block = even_block(block.columns.len(), self.column_limit, width);
         let depth_block = even_block(block.depth.len(), self.depth_limit, 1);
@@ -191,7 +206,7 @@ impl Tiled {
         match self.access {
             RhsAccess::InPlace(_) => [0, lhs, 0],
             RhsAccess::PackedRows => [panels(), lhs, 0],
-            RhsAccess::PackedAny => [panels(), lhs, columns * size_of::<isize>()],
+            RhsAccess::PackedAny => [panels(), lhs, (columns * size_of::<isize>()).next_multiple_of(64)],
         }
     }
 
@@ -239,10 +254,42 @@ impl Tiled {
         let ahead = grid.rows.inner.stride.lhs * TILE_ROWS as isize + steps.lhs.first().unwrap_or(&0);
         let mut calls = TileCalls::new(self.tools.kernels, panels, steps.lhs, (!self.is_small).then_some(ahead));
         let mut tiles = grid.row_tiles(rows.clone());
-        while let Some((tile, rows)) = tiles.next() {
+        while let Some((tile, rows, repeat)) = tiles.next(calls.most_repeats()) {
             // SAFETY: the caller's promise.
-            unsafe { calls.multiply((at + tile).lhs, (at + tile).out, rows) };
+            unsafe { calls.multiply((at + tile).lhs, (at + tile).out, rows, repeat) };
         }
+    }
+
+    /// Multiplies a batch of products that are each one block, with the loop over the batch in the microkernel.
+    #[inline(always)]
+    unsafe fn multiply_small(&self, grid: &Grid, at: Pointers, block: &Block, group: usize) -> Result<(), OutOfMemory> {
+        let sizes = self.workspace_sizes(block.columns.len(), block.depth.len());
+        let mut memory = Scratch::<u8>::new(group.min(block.batch.len()) * sizes[0] + sizes[2])?;
+        let (column_offsets, packed) = memory.split_at_mut(sizes[2]);
+        let (column_offsets, packed) = (column_offsets.as_mut_ptr().cast(), packed.as_mut_ptr());
+        let mut spare = Table::default();
+        let steps = self.depth.steps(block.depth.clone(), &mut spare);
+        for (first, mut run) in blocks(block.batch.clone(), group).flat_map(|batch| grid.batch.runs(batch)) {
+            let at = at + first + steps.origin;
+            let find = |matrix: usize| {
+                let workspace = Workspace { lhs: packed, rhs: packed.wrapping_add(matrix * sizes[0]), column_offsets };
+                // SAFETY: the caller promises that the matrix is in bounds, and the workspace has room for a group.
+                unsafe { self.find_panels(grid, (at + run.stride * matrix).rhs, steps, &block.columns, workspace) }
+            };
+            let (start, depth_step, panel_step) = find(0);
+            if sizes[0] > 0 {
+                (1..run.size).for_each(|matrix| _ = find(matrix));
+                run.stride.rhs = sizes[0] as isize;
+            }
+            let panels = Panels { start, depth_step, panel_step, columns: block.columns.clone(), accumulate: false };
+            let mut calls = TileCalls::new(self.tools.kernels, &panels, steps.lhs, None);
+            let mut tiles = grid.row_tiles(block.rows.clone());
+            while let Some((tile, rows, _)) = tiles.next(1) {
+                // SAFETY: the caller's promise.
+                unsafe { calls.multiply((at + tile).lhs, (at + tile).out, rows, run) };
+            }
+        }
+        Ok(())
     }
 
     /// As [`Tiled::multiply_in_place`], through `buffer`, which must have room for `PACKED_TILES`.
@@ -263,7 +310,7 @@ impl Tiled {
         let (mut tiles, mut group) = (grid.row_tiles(rows.clone()), [Default::default(); PACKED_TILES]);
         loop {
             let count =
-                group.iter_mut().map_while(|slot| tiles.next().map(|(tile, &rows)| *slot = (tile, rows))).count();
+                group.iter_mut().map_while(|slot| tiles.next(1).map(|(tile, &rows, _)| *slot = (tile, rows))).count();
             if count == 0 {
                 return;
             }
@@ -272,7 +319,7 @@ impl Tiled {
                 pack(at.lhs, &group[..count], steps.lhs, buffer);
                 for (index, &(tile, rows)) in group[..count].iter().enumerate() {
                     let lhs = buffer.add(index * depth.len() * TILE_ROWS * word);
-                    calls.multiply(lhs, (at + tile).out, &Rows { lhs: packed_rows, ..rows });
+                    calls.multiply(lhs, (at + tile).out, &Rows { lhs: packed_rows, ..rows }, Axis::ONCE);
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
-use crate::axes::Offsets;
+use crate::axes::{Axis, Offsets, Pointers};
 use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
 
 pub const TILE_ROWS: usize = 6;
@@ -44,6 +44,8 @@ pub struct Tile {
     lhs: *const u8,
     out: *mut u8,
     rows: *const Rows,
+    /// The loop over tiles that are alike.
+    repeat: Axis,
     /// The offset within a left row of each step of the sum.
     lhs_depth: *const [isize],
     /// From a left row to the one that the next call reads, unless that and the result are in cache.
@@ -88,6 +90,7 @@ impl TileCalls {
             lhs: std::ptr::null(),
             out: std::ptr::null_mut(),
             rows: std::ptr::null(),
+            repeat: Axis::ONCE,
             lhs_depth,
             lhs_ahead,
             rhs: panels.start,
@@ -104,11 +107,17 @@ impl TileCalls {
         }
     }
 
+    /// How many tiles one call should take. Two stretches take turns, while the left rows are in cache.
+    #[inline(always)]
+    pub fn most_repeats(&self) -> usize {
+        if self.whole.is_some() && self.rest.is_some() { 2 } else { usize::MAX }
+    }
+
     /// Requires what a microkernel does, and that the depth given to `new` is still alive.
     #[inline(always)]
-    pub unsafe fn multiply(&mut self, lhs: *const u8, out: *mut u8, rows: &Rows) {
+    pub unsafe fn multiply(&mut self, lhs: *const u8, out: *mut u8, rows: &Rows, repeat: Axis) {
         let tile = &mut self.tile;
-        (tile.lhs, tile.rows) = (lhs, rows);
+        (tile.lhs, tile.rows, tile.repeat) = (lhs, rows, repeat);
         let mut call = |stretch: &Option<Stretch>| {
             if let Some(stretch) = stretch {
                 (tile.rhs, tile.out, tile.panels) = (stretch.rhs, out.wrapping_add(stretch.out_offset), stretch.panels);
@@ -134,24 +143,28 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let rows = &*tile.rows;
-            for panel in 0..tile.panels {
-                let out = tile.out.add(panel * panel_bytes);
-                if let Some(ahead) = tile.lhs_ahead {
-                    let next = tile.lhs.wrapping_offset(ahead).wrapping_add(panel * panel_bytes);
-                    for row in 0..ROWS {
-                        for line in 0..panel_bytes.div_ceil(CACHE_LINE) {
-                            prefetch(out.wrapping_offset(rows.out[row]).wrapping_add(line * CACHE_LINE));
-                            prefetch(next.wrapping_offset(rows.lhs[row]).wrapping_add(line * CACHE_LINE));
+            let mut at = Pointers { lhs: tile.lhs, rhs: tile.rhs, out: tile.out };
+            for _ in 0..tile.repeat.size {
+                for panel in 0..tile.panels {
+                    let out = at.out.add(panel * panel_bytes);
+                    if let Some(ahead) = tile.lhs_ahead {
+                        let next = at.lhs.wrapping_offset(ahead).wrapping_add(panel * panel_bytes);
+                        for row in 0..ROWS {
+                            for line in 0..panel_bytes.div_ceil(CACHE_LINE) {
+                                prefetch(out.wrapping_offset(rows.out[row]).wrapping_add(line * CACHE_LINE));
+                                prefetch(next.wrapping_offset(rows.lhs[row]).wrapping_add(line * CACHE_LINE));
+                            }
                         }
                     }
-                }
-                let sums = Self::multiply(tile, rows, tile.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step));
-                for (row, &sums) in sums.iter().enumerate() {
-                    // Only the last row can be spare, for there is a kernel for each even count.
-                    if row + 1 < ROWS || rows.count == ROWS {
-                        store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.last_lanes, tile.accumulate);
+                    let rhs = at.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step);
+                    let sums = Self::multiply(tile, row_addresses(at.lhs, rows), rhs);
+                    if tile.accumulate {
+                        Self::store::<true>(tile, rows, &sums, out);
+                    } else {
+                        Self::store::<false>(tile, rows, &sums, out);
                     }
                 }
+                at = at + tile.repeat.stride;
             }
         }
     }
@@ -159,8 +172,18 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
 
 impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> TileKernel<M, ROWS, N, PARTIAL> {
     #[inline(always)]
-    unsafe fn multiply(tile: &Tile, rows: &Rows, mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
-        let lhs = row_addresses::<ROWS>(tile.lhs, rows);
+    unsafe fn store<const ACCUMULATE: bool>(tile: &Tile, rows: &Rows, sums: &[[M::Register; N]; ROWS], out: *mut u8) {
+        for (row, &sums) in sums.iter().enumerate() {
+            // Only the last row can be spare, for there is a kernel for each even count.
+            if row + 1 < ROWS || rows.count == ROWS {
+                // SAFETY: the caller promises that the tile is in bounds.
+                unsafe { store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.last_lanes, ACCUMULATE) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn multiply(tile: &Tile, lhs: [*const u8; ROWS], mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let mut sums = [[M::Register::zero(); N]; ROWS];

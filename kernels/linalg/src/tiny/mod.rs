@@ -17,7 +17,7 @@ use entry::{Entry, Lanes};
 pub(crate) const LANES: usize = 8;
 pub(crate) const MAX_ORDER: usize = 16;
 /// The most multiplications for which a lone matrix is better off here than in the tiled code.
-const MAX_LONE_COST: usize = 1024;
+const MAX_LONE_COST: usize = 512;
 
 /// The order of the square matrix, and the number of right-hand sides or else the order again, if both are tiny.
 #[inline(always)]
