@@ -90,6 +90,9 @@ fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Function>> 
 }
 
 pub(crate) fn compile_one(kernel: &Kernel, isa: Isa) -> Result<Function> {
-    let _ = isa;
-    crate::cranelift::compile(kernel)
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 | Isa::Avx512 => crate::x86::compile(kernel, isa == Isa::Avx512),
+        _ => crate::cranelift::compile(kernel),
+    }
 }

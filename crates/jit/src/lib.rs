@@ -11,6 +11,8 @@ mod mapping;
 mod routines;
 #[cfg(test)]
 mod tests;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use code::{Code, Entry};
 pub use error::{Error, Result};

@@ -34,13 +34,3 @@ pub fn of_floats(routine: Routine, ty: Type) -> LaneFunction {
         (Routine::Remainder, _) => lane_function!(f64, libm::fmod),
     }
 }
-
-/// The quotient of `I64` lanes.
-#[cfg(target_arch = "x86_64")]
-pub fn quotient(signed: bool) -> LaneFunction {
-    if signed {
-        lane_function!(i64, |a, b| if b == 0 { -1 } else { a.wrapping_div(b) })
-    } else {
-        lane_function!(u64, |a, b| a.checked_div(b).unwrap_or(u64::MAX))
-    }
-}

@@ -39,6 +39,12 @@ impl Needed {
         }
     }
 
+    /// Whether a statement is needed, for itself or for what it holds.
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_any(&self, statement: &Statement) -> bool {
+        self.has(statement) || statement.blocks().into_iter().flatten().any(|inner| self.has_any(inner))
+    }
+
     fn mark_block(&mut self, block: &[Statement]) -> bool {
         block.iter().rev().fold(false, |any, statement| self.mark_statement(statement) | any)
     }

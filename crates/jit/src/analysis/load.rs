@@ -1,6 +1,7 @@
 //! What lane loops ask of the machine, from which the number of lanes is chosen.
 
-use pjrt_cpu_kernel_ir::{Address, Op, Operand, Statement, Value};
+use pjrt_cpu_kernel_ir::{Address, Index, Op, Operand, Statement, Value};
+use rustc_hash::FxHashMap;
 
 use super::Facts;
 
@@ -18,20 +19,27 @@ const SCATTERED_ACCESS: usize = 12;
 
 impl LoopLoad {
     pub fn of(facts: &Facts) -> Self {
-        let mut meter = Meter {
-            facts,
-            narrowest: facts.narrowest_lane(),
-            is_live: vec![false; facts.kernel.value_types.len()],
-            live: 0,
-            load: Self::default(),
-        };
+        Self::of_each(facts, facts.narrowest_lane()).into_values().fold(Self::default(), Self::and)
+    }
+
+    /// The load of each lane loop by its counter, if the narrowest lanes have so many bits.
+    pub fn of_each(facts: &Facts, narrowest: u32) -> FxHashMap<Index, Self> {
+        let is_live = vec![false; facts.kernel.value_types.len()];
+        let mut meter = Meter { facts, narrowest, is_live, live: 0, load: Self::default() };
+        let mut loads = FxHashMap::default();
         Statement::walk(&facts.kernel.body, &mut |statement| {
-            if let Statement::ForLanes { body, .. } = statement {
+            if let Statement::ForLanes { counter, body, .. } = statement {
                 meter.live = 0;
                 meter.block(body);
+                loads.insert(*counter, std::mem::take(&mut meter.load));
             }
         });
-        meter.load
+        loads
+    }
+
+    /// The load of two loops.
+    pub fn and(self, other: Self) -> Self {
+        Self { registers: self.registers.max(other.registers), instructions: self.instructions + other.instructions }
     }
 
     /// How many registers a value can take, up to `most`, if there are so many `registers` and the loops are to stay

@@ -5,6 +5,8 @@ mod facts;
 mod load;
 mod rewrite;
 
+#[cfg(target_arch = "x86_64")]
+pub use dead_code::Needed;
 pub use facts::Facts;
 pub use load::LoopLoad;
 pub use rewrite::{Rewriter, prepare};

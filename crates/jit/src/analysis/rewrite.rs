@@ -1,8 +1,6 @@
 //! Drops dead code, and expands the operations that a back end lacks into those that it has.
 
 use pjrt_cpu_kernel_ir::{Binary, Block, Comparison, Conversion, Kernel, Op, Statement, Type, Value};
-#[cfg(target_arch = "x86_64")]
-use pjrt_cpu_kernel_ir::{Unary, Var};
 
 use super::dead_code::Needed;
 
@@ -18,7 +16,6 @@ pub fn prepare(kernel: &Kernel, rules: Rules) -> Kernel {
             var_types: kernel.var_types.clone(),
             ..*kernel
         },
-        constants: vec![None; kernel.value_types.len()],
         rules,
     };
     let body = rewriter.block(&kernel.body, &Needed::of(kernel));
@@ -29,7 +26,6 @@ pub fn prepare(kernel: &Kernel, rules: Rules) -> Kernel {
 pub struct Rewriter {
     /// Its body is the block being written.
     kernel: Kernel,
-    constants: Vec<Option<u64>>,
     rules: Rules,
 }
 
@@ -70,9 +66,6 @@ impl Rewriter {
     }
 
     fn define(&mut self, value: Value, op: Op) {
-        if let Op::Const(bits) = op {
-            self.constants[value.0 as usize] = Some(bits);
-        }
         match ((self.rules)(self, op, self.type_of(value)), self.kernel.body.last_mut()) {
             (None, _) => self.kernel.body.push(Statement::Let(value, op)),
             (Some(result), Some(Statement::Let(last, _))) if *last == result => *last = value,
@@ -82,8 +75,7 @@ impl Rewriter {
 
     fn new_value(&mut self, ty: Type) -> Value {
         self.kernel.value_types.push(ty);
-        self.constants.push(None);
-        Value(self.constants.len() as u32 - 1)
+        Value(self.kernel.value_types.len() as u32 - 1)
     }
 
     pub fn type_of(&self, value: Value) -> Type {
@@ -130,27 +122,5 @@ impl Rewriter {
 
     pub fn bitcast(&mut self, a: Value, to: Type) -> Value {
         self.convert(Conversion::Bitcast, a, to)
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-impl Rewriter {
-    pub fn as_constant(&self, value: Value) -> Option<u64> {
-        self.constants[value.0 as usize]
-    }
-
-    pub fn unary(&mut self, op: Unary, a: Value) -> Value {
-        self.op(Op::Unary(op, a), self.type_of(a))
-    }
-
-    /// `usual`, or `op` as it stands if `rare` is set in any lane.
-    pub fn unless(&mut self, usual: Value, rare: Value, op: Op) -> Value {
-        let ty = self.type_of(usual);
-        let (var, exact) = (Var(self.kernel.var_types.len() as u32), self.new_value(ty));
-        self.kernel.var_types.push(ty);
-        let then = vec![Statement::Let(exact, op), Statement::Set(var, exact)];
-        self.kernel.body.push(Statement::Set(var, usual));
-        self.kernel.body.push(Statement::If { condition: rare, then, otherwise: Block::new(), rare: true });
-        self.op(Op::Get(var), ty)
     }
 }

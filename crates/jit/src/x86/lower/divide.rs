@@ -1,0 +1,123 @@
+//! Quotients of integers.
+
+use iced_x86::Code;
+use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Or, ShiftRight, Sub};
+use pjrt_cpu_kernel_ir::{Comparison, Conversion, Type, Unary};
+
+use super::{Lowering, Unit, by_width, bytes_of};
+use crate::x86::opcodes as op;
+use crate::x86::program::{Fold, Form, Inst, Reg};
+
+impl Lowering<'_> {
+    pub(super) fn divide(&mut self, unit: Unit, ty: Type, a: Reg, b: Reg, is_signed: bool) -> Reg {
+        match self.signed_of(b, ty).zip(self.unsigned_of(b, ty)) {
+            Some((0, _)) => self.constant(unit, ty, u64::MAX),
+            Some((divisor, _)) if is_signed => {
+                let mut sign = self.sign_in_all_bits(unit, ty, a);
+                let magnitude = self.negate_if(unit, ty, a, sign);
+                let quotient = self.divide_magnitude(unit, ty, magnitude, divisor.unsigned_abs());
+                if divisor < 0 {
+                    sign = self.unary(unit, Unary::Not, ty, sign);
+                }
+                self.negate_if(unit, ty, quotient, sign)
+            }
+            Some((_, divisor)) => self.divide_unsigned(unit, ty, a, divisor),
+            None if unit == Unit::General => self.divide_general(ty, a, b, is_signed),
+            None if is_signed && ty == Type::I32 => self.divide_as_doubles(a, b),
+            None => self.by_lanes(ty, &mut |this, lane| {
+                let [a, b] = [a, b].map(|reg| this.lane_in_general(reg, ty, lane));
+                this.divide_general(ty, a, b, is_signed)
+            }),
+        }
+    }
+
+    /// Divides a number that is at most half the type's range. The reciprocal then fits the type.
+    pub(super) fn divide_magnitude(&mut self, unit: Unit, ty: Type, a: Reg, divisor: u64) -> Reg {
+        let log = divisor.ilog2();
+        let mut scaled = a;
+        if !divisor.is_power_of_two() {
+            scaled = self.high_product(unit, ty, a, (1_u128 << (ty.bits() + log)).div_ceil(divisor.into()) as u64);
+        }
+        self.with(unit, ShiftRight, ty, scaled, log.into())
+    }
+
+    /// The reciprocal has one bit more than the type, which an average of the product and the dividend makes up for.
+    fn divide_unsigned(&mut self, unit: Unit, ty: Type, a: Reg, divisor: u64) -> Reg {
+        let log = divisor.ilog2();
+        if divisor.is_power_of_two() {
+            return self.with(unit, ShiftRight, ty, a, log.into());
+        }
+        let excess = (2_u128 << log) - u128::from(divisor);
+        let product = self.high_product(unit, ty, a, ((excess << ty.bits()) / u128::from(divisor)) as u64 + 1);
+        let difference = self.binary(unit, Sub, ty, a, product);
+        let half = self.with(unit, ShiftRight, ty, difference, 1);
+        let average = self.binary(unit, Add, ty, half, product);
+        self.with(unit, ShiftRight, ty, average, log.into())
+    }
+
+    /// The upper half of an unsigned product.
+    fn high_product(&mut self, unit: Unit, ty: Type, a: Reg, factor: u64) -> Reg {
+        const LOW: u64 = 0xffff_ffff;
+        if unit == Unit::General {
+            let (code, factor) = ([Code::Mul_rm32, Code::Mul_rm64][by_width(ty)], self.immediate(factor));
+            return self.general(Inst::new(Form::Accumulator, code, bytes_of(ty), factor, a));
+        }
+        let wide = Type::I64;
+        let halves = [a, self.with(unit, ShiftRight, wide, a, 32)];
+        let mut times = |factor| {
+            let factor = self.constant(unit, wide, factor);
+            halves.map(|half| self.apply(unit, op::MUL_LOW_HALVES, half, factor, Fold::Either))
+        };
+        let [lowest, middle] = times(factor & LOW);
+        if ty == Type::I32 {
+            let (even, odd) = (self.with(unit, ShiftRight, wide, lowest, 32), self.with(unit, And, wide, middle, !LOW));
+            return self.binary(unit, Or, wide, even, odd);
+        }
+        let [other_middle, highest] = times(factor >> 32);
+        let add_upper = |this: &mut Self, sum, term| {
+            let upper = this.with(unit, ShiftRight, wide, term, 32);
+            this.binary(unit, Add, wide, sum, upper)
+        };
+        let middle = add_upper(self, middle, lowest);
+        let lower = self.with(unit, And, wide, middle, LOW);
+        let other_middle = self.binary(unit, Add, wide, other_middle, lower);
+        let highest = add_upper(self, highest, middle);
+        add_upper(self, highest, other_middle)
+    }
+
+    fn divide_general(&mut self, ty: Type, a: Reg, b: Reg, is_signed: bool) -> Reg {
+        let [zero, one, ones] = [0, 1, u64::MAX].map(|bits| self.constant(Unit::General, ty, bits));
+        let mut replace = |number, usual, special| {
+            let is_special = self.compare_general(Comparison::Eq, ty, b, number);
+            self.move_if(is_special, ty, special, usual)
+        };
+        let mut divisor = replace(zero, b, one);
+        if is_signed {
+            divisor = replace(ones, divisor, one);
+        }
+        let codes = if is_signed { [Code::Idiv_rm32, Code::Idiv_rm64] } else { [Code::Div_rm32, Code::Div_rm64] };
+        let mut quotient = self.general(Inst::new(Form::Accumulator, codes[by_width(ty)], bytes_of(ty), a, divisor));
+        if is_signed {
+            let negated = self.general_unary(Unary::Neg, ty, a);
+            let negates = self.compare_general(Comparison::Eq, ty, b, ones);
+            quotient = self.move_if(negates, ty, negated, quotient);
+        }
+        let is_zero = self.compare_general(Comparison::Eq, ty, b, zero);
+        self.move_if(is_zero, ty, ones, quotient)
+    }
+
+    /// Doubles hold every quotient of `I32`s closely enough, and the one that overflows converts to `MIN`.
+    fn divide_as_doubles(&mut self, a: Reg, b: Reg) -> Reg {
+        let (unit, ty) = (Unit::Lanes, Type::I32);
+        let [dividends, divisors] =
+            [a, b].map(|reg| self.convert_parts(Conversion::SignedToFloat, &[reg], ty, Type::F64));
+        let [low, high] = [0, 1].map(|half| {
+            let quotient = self.binary(unit, Binary::Div, Type::F64, dividends[half], divisors[half]);
+            self.narrowing(op::F64_TO_S32, quotient)
+        });
+        let quotient = self.join(low, high, self.shape.width);
+        let [zero, ones] = [0, u64::MAX].map(|bits| self.constant(unit, ty, bits));
+        let is_zero = self.compare(unit, Comparison::Eq, ty, b, zero);
+        self.select(unit, ty, is_zero, ones, quotient)
+    }
+}

@@ -1,0 +1,192 @@
+//! Accesses whose lanes are at any distance.
+//!
+//! Lanes that are close together are read as a few whole vectors and shuffled into place. The others go one by one,
+//! or through a gather instruction if they have a mask.
+
+use pjrt_cpu_kernel_ir::{Address, Binary, Type, Value};
+
+use super::masks::Reach;
+use super::{Lowering, Parts, Unit, by_width};
+use crate::x86::opcodes as op;
+use crate::x86::program::{Form, Inst, Mem, Reg};
+
+/// The lanes of one part in memory, counted in elements from the lowest.
+#[derive(Clone, Copy)]
+struct Span {
+    /// The lowest, counted from the address.
+    lowest: i64,
+    length: usize,
+    stride: i64,
+}
+
+impl Span {
+    /// The span of `count` lanes from `first` on, if it is short enough for shuffles to pay.
+    fn of(address: Address, first: usize, count: usize, lanes: usize) -> Option<Self> {
+        let stride = address.stride;
+        if stride.unsigned_abs() > (lanes as u64 / 2).max(2) {
+            return None;
+        }
+        let lowest = stride * (if stride < 0 { first + count - 1 } else { first }) as i64;
+        Some(Self { lowest, length: (count - 1) * stride.unsigned_abs() as usize + 1, stride })
+    }
+
+    fn element_of(self, lane: usize) -> Option<usize> {
+        let distance = lane * self.stride.unsigned_abs() as usize;
+        (distance < self.length).then(|| if self.stride < 0 { self.length - 1 - distance } else { distance })
+    }
+
+    fn lane_at(self, element: usize) -> Option<usize> {
+        let step = self.stride.unsigned_abs() as usize;
+        (element < self.length && element.is_multiple_of(step))
+            .then(|| (if self.stride < 0 { self.length - 1 - element } else { element }) / step)
+    }
+}
+
+impl Lowering<'_> {
+    fn lane_count(&self, ty: Type, reach: Reach) -> usize {
+        if let Reach::First(count) = reach { count } else { self.shape.lanes_in(ty) }
+    }
+
+    /// The place of a lane, or a harmless one if it is out of reach.
+    fn guarded(&mut self, mem: Mem, ty: Type, reach: Reach, lane: usize) -> Mem {
+        let Reach::Mask(mask) = reach else { return mem };
+        let first = self.lanes_from(mask, ty, lane);
+        self.place_if(mem, &mut |this| this.test(first))
+    }
+
+    pub(super) fn load_part(&mut self, address: Address, mask: Option<Value>, part: usize) -> Reg {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        let (lanes, reach) = (self.shape.lanes_in(ty), self.reach(ty, mask, part));
+        let (first, count) = (part * lanes, self.lane_count(ty, reach));
+        if count == 0 {
+            return self.constant(Unit::Lanes, ty, 0);
+        }
+        if let Some(span) = Span::of(address, first, count, lanes)
+            && let Some(reg) = self.load_span(address, span, reach)
+        {
+            return reg;
+        }
+        let start = address.stride.wrapping_mul(first as i64);
+        if let Reach::Mask(mask) = reach
+            && memory.size() >= 4
+            && address.stride.unsigned_abs() < 1 << 26
+        {
+            let (mem, offsets) = (self.mem(address, start), self.lane_numbers(ty, 0, address.stride));
+            return self.gather_instruction(mem, ty, (offsets, ty), mask);
+        }
+        self.first_by_lanes(ty, count, &mut |this, lane| {
+            let mem = this.mem(address, start.wrapping_add(address.stride.wrapping_mul(lane as i64)));
+            let mem = this.guarded(mem, ty, reach, lane);
+            this.load_one(memory, mem, true)
+        })
+    }
+
+    fn load_span(&mut self, address: Address, span: Span, reach: Reach) -> Option<Reg> {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        let lanes = self.shape.lanes_in(ty);
+        let window_reach = match reach {
+            Reach::First(_) => Reach::First(span.length.min(lanes)),
+            Reach::Mask(_) if span.stride == 1 => reach,
+            Reach::Mask(mask) if span.stride == -1 => Reach::Mask(self.shuffle_mask(ty, mask, &|at| span.lane_at(at))),
+            Reach::Mask(_) => return None,
+        };
+        self.can_access(memory, window_reach).then_some(())?;
+        // The last window overlaps the one before it, so as not to read past the last lane.
+        let start_of = |window: usize| (window * lanes).min(span.length.saturating_sub(lanes));
+        let load = |window| {
+            let mem = self.mem(address, span.lowest + start_of(window) as i64);
+            self.load_adjacent(memory, mem, window_reach)
+        };
+        let windows: Parts = (0..span.length.div_ceil(lanes)).map(load).collect();
+        if span.stride == 1 {
+            return Some(windows[0]);
+        }
+        Some(self.shuffle(ty, &windows, &|lane| {
+            span.element_of(lane).map(|at| at / lanes * lanes + at - start_of(at / lanes))
+        }))
+    }
+
+    pub(super) fn store_part(&mut self, address: Address, value: Value, mask: Option<Value>, part: usize) {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        let (lanes, reach) = (self.shape.lanes_in(ty), self.reach(ty, mask, part));
+        let (first, count, reg) = (part * lanes, self.lane_count(ty, reach), self.part(value, part));
+        if count == 0 {
+            return;
+        }
+        // AVX2's masked stores are slow on many CPUs.
+        let is_quick = |span: &Span| self.has_avx512 || (span.stride.abs() == 1 && self.can_access(memory, reach));
+        if let Some(span) = Span::of(address, first, count, lanes).filter(is_quick) {
+            return self.store_span(address, span, reach, reg);
+        }
+        for lane in 0..count {
+            let mem = self.mem(address, address.stride.wrapping_mul((first + lane) as i64));
+            let (mem, scalar) = (self.guarded(mem, ty, reach, lane), self.lanes_from(reg, ty, lane));
+            self.store_one(memory, mem, scalar);
+        }
+    }
+
+    fn store_span(&mut self, address: Address, span: Span, reach: Reach, reg: Reg) {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        for start in (0..span.length).step_by(self.shape.lanes_in(ty)) {
+            let mem = self.mem(address, span.lowest + start as i64);
+            if span.stride == 1 {
+                return self.store_adjacent(memory, mem, reach, reg);
+            }
+            let lane_at = |at| span.lane_at(start + at);
+            let window_reach = match reach {
+                Reach::First(_) if span.stride == -1 => reach,
+                Reach::First(_) => Reach::Mask(self.lanes_where(ty, &|at| lane_at(at).is_some())),
+                Reach::Mask(mask) => {
+                    let (moved, own) =
+                        (self.shuffle_mask(ty, mask, &lane_at), self.lanes_where(ty, &|at| lane_at(at).is_some()));
+                    Reach::Mask(self.binary(Unit::Lanes, Binary::And, ty.mask(), moved, own))
+                }
+            };
+            let window = self.shuffle(ty, &[reg], &lane_at);
+            self.store_adjacent(memory, mem, window_reach, window);
+        }
+    }
+
+    pub(super) fn gather(&mut self, address: Address, offsets: Value, mask: Option<Value>) -> Parts {
+        let (memory, ty, offset_type) = (address.memory, address.memory.lane_type(), self.facts.type_of(offsets));
+        let (lanes, offset_lanes) = (self.shape.lanes_in(ty), self.shape.lanes_in(offset_type));
+        let offsets = self.parts(offsets);
+        let offsets_from =
+            |this: &mut Self, lane| this.lanes_from(offsets[lane / offset_lanes], offset_type, lane % offset_lanes);
+        let gather_part = |part| {
+            let (reach, first) = (self.reach(ty, mask, part), part * lanes);
+            let count = self.lane_count(ty, reach);
+            if count == 0 {
+                return self.constant(Unit::Lanes, ty, 0);
+            } else if memory.size() < 4 {
+                return self.first_by_lanes(ty, count, &mut |this, lane| {
+                    let offset = offsets_from(this, first + lane);
+                    let mem = this.mem_at_offset(address, offset, offset_type);
+                    let mem = this.guarded(mem, ty, reach, lane);
+                    this.load_one(memory, mem, true)
+                });
+            }
+            let mask = self.mask_of(ty, reach).unwrap_or_else(|| self.constant(Unit::Lanes, ty.mask(), 1));
+            let mem = self.mem(address, 0);
+            if offset_lanes >= lanes {
+                let offsets = offsets_from(self, first);
+                return self.gather_instruction(mem, ty, (offsets, offset_type), mask);
+            }
+            let masks = self.halves(mask);
+            let [low, high] = [0, 1]
+                .map(|half| self.gather_instruction(mem, ty, (offsets[2 * part + half], offset_type), masks[half]));
+            self.join(low, high, self.shape.width)
+        };
+        (0..offsets.len() * offset_lanes / lanes).map(gather_part).collect()
+    }
+
+    /// Gathers as many lanes as the wider of the two types has in a register.
+    fn gather_instruction(&mut self, mem: Mem, ty: Type, (offsets, offset_type): (Reg, Type), mask: Reg) -> Reg {
+        let width = self.shape.width;
+        let size_of = |own: Type, other: Type| if own.bits() < other.bits() { width / 2 } else { width };
+        let family = [op::GATHER_BY_32, op::GATHER_BY_64][by_width(offset_type)][by_width(ty)];
+        let mem = self.indexed(mem, offsets, ty.bits() as usize / 8);
+        let load = Inst::load(family.at(width), size_of(ty, offset_type), mem).second_size(size_of(offset_type, ty));
+        self.vector(Inst { form: Form::Gather, ..load.masked(mask) })
+    }
+}
