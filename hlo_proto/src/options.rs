@@ -17,6 +17,26 @@ pub struct CompileOptionsProto {
     /// Whether the device is chosen only when running.
     #[prost(bool, tag = "4")]
     pub compile_portable_executable: bool,
+    /// Flags for this compilation alone, named as in `XLA_FLAGS` but without the dashes.
+    #[prost(btree_map = "string, message", tag = "7")]
+    pub env_option_overrides: std::collections::BTreeMap<String, OptionOverrideProto>,
+}
+
+/// The value of a flag. One field is set.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct OptionOverrideProto {
+    /// A string.
+    #[prost(string, optional, tag = "1")]
+    pub string_field: Option<String>,
+    /// A boolean.
+    #[prost(bool, optional, tag = "2")]
+    pub bool_field: Option<bool>,
+    /// An integer.
+    #[prost(int64, optional, tag = "3")]
+    pub int_field: Option<i64>,
+    /// A real number.
+    #[prost(double, optional, tag = "4")]
+    pub double_field: Option<f64>,
 }
 
 /// The devices and the partitioning of a program.

@@ -3,8 +3,10 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import ml_dtypes
 import numpy as np
 
@@ -33,11 +35,19 @@ class _Callbacks(ctypes.Structure):
 def call_python(frame: _frame.CallFrame) -> None:
     arguments = [frame.arguments.buffers[i][0] for i in range(frame.arguments.size)]
     # Copies, because the callback may keep its arguments.
-    values = _function(frame)(*[None if buffer.dtype == TOKEN else _frozen(_view(buffer)) for buffer in arguments])
+    values = _call(_function(frame), [None if each.dtype == TOKEN else _frozen(_view(each)) for each in arguments])
     for i in range(frame.results.size):
         buffer = frame.results.buffers[i][0]
         if buffer.dtype != TOKEN:
             _view(buffer)[...] = values[i]
+
+
+def _call(function: Callable[..., Sequence[Any]], arguments: list[Any]) -> Sequence[Any]:
+    if jax.sharding.get_abstract_mesh().empty:
+        return function(*arguments)
+    # A callback computes on one device, which the mesh of the calling thread would forbid.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()
 
 
 def _function(frame: _frame.CallFrame) -> Callable[..., Sequence[Any]]:

@@ -25,6 +25,14 @@ class Scalar(Structure):
     _fields_ = (("dtype", c_int), ("value", c_void_p))
 
 
+class Array(Structure):
+    _fields_ = (("dtype", c_int), ("size", c_size_t), ("start", c_void_p))
+
+
+class Span(Structure):
+    _fields_ = (("start", c_void_p), ("size", c_size_t))
+
+
 class _Buffers(Structure):
     _fields_ = _versioned(size=c_int64, types=c_void_p, buffers=POINTER(POINTER(Buffer)))
 

@@ -67,6 +67,15 @@ def test_dlpack_goes_in_at_any_alignment(offset):
     assert_array_equal(jax.dlpack.from_dlpack(floats_at(offset)) * 2, np.arange(16) * 2)
 
 
+def test_dlpack_copies_when_it_must_or_is_told_to():
+    values = floats_at(16)
+    transposed, copy = jax.dlpack.from_dlpack(values.reshape(4, 4).T), jax.dlpack.from_dlpack(values, copy=True)
+    values[:] = 0
+    assert_array_equal([transposed.T.ravel(), copy], [np.arange(16)] * 2)
+    with pytest.raises(ValueError, match="requires a copy"):
+        jax.dlpack.from_dlpack(floats_at(4), copy=False)
+
+
 def test_dlpack_comes_out_without_a_copy():
     array = jnp.arange(6.0)
     assert np.from_dlpack(array).ctypes.data == array.unsafe_buffer_pointer()

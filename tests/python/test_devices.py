@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import io_callback
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_array_equal
@@ -97,3 +98,34 @@ def test_devices_take_their_own_ways_through_control_flow():
         return lax.fori_loop(0, 3, lambda _, x: lax.ppermute(x, "i", [(i, (i + 1) % 4) for i in range(4)]), steps)
 
     assert_array_equal(jax.pmap(collatz_steps, "i")(np.array([1, 6, 7, 27])), [8, 16, 111, 0])
+
+
+def test_ordered_callbacks_keep_their_order_on_each_device(grid):
+    seen = []
+
+    def both(x):
+        io_callback(seen.append, None, x[0], ordered=True)
+        io_callback(seen.append, None, x[0] + 10, ordered=True)
+
+    jax.jit(jax.shard_map(both, mesh=grid, in_specs=P(("a", "b")), out_specs=None))(np.arange(4))
+    jax.effects_barrier()
+    assert len(seen) == 8 and all(seen.index(n) < seen.index(n + 10) for n in range(4))
+
+
+def test_a_callback_computes_outside_the_callers_mesh(grid):
+    with jax.set_mesh(grid):
+        add_one = jax.shard_map(lambda x: jax.pure_callback(lambda x: x + 1, x, x), in_specs=P("a"), out_specs=P("a"))
+        assert_array_equal(add_one(X), X + 1)
+
+
+def test_a_partitioned_callback_gets_the_shards(grid):
+    seen, x = [], jax.device_put(X, NamedSharding(grid, P("a", "b")))
+    jax.jit(lambda x: jax.debug.callback(seen.append, x + 1, partitioned=True))(x)
+    jax.effects_barrier()
+    assert_array_equal(seen, [shard.data + 1 for shard in sorted(x.addressable_shards, key=lambda s: s.index)])
+
+
+def test_the_sharding_of_a_temporary_can_be_inspected(grid):
+    seen, x = [], jax.device_put(X, NamedSharding(grid, P("b")))
+    jax.jit(lambda x: jax.debug.inspect_array_sharding(x.T * 2, callback=seen.append)).lower(x).compile()
+    assert len(seen) == 1 and seen[0].is_equivalent_to(NamedSharding(grid, P(None, "b")), 2)

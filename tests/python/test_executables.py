@@ -56,6 +56,16 @@ def test_jaxlibs_lapack_works_in_a_process_that_only_deserializes(python, tmp_pa
     assert python(script) == "3.0"
 
 
+def test_compiler_options_apply_to_one_program():
+    tiny = np.float32(1e-40)
+    flushing = jax.jit(jnp.add, compiler_options={"xla_cpu_ftz": True, "xla_gpu_autotune_level": 0})
+    assert np.asarray(flushing(tiny, tiny)) == 0
+    assert np.asarray(jax.jit(jnp.add)(tiny, tiny)) == 2 * tiny
+    for name, reason in [("fast", "No such compile option"), ("xla_cpu_ftz", "true or false")]:
+        with pytest.raises(jax.errors.JaxRuntimeError, match=reason):
+            jax.jit(jnp.add, compiler_options={name: "please"})(tiny, tiny)
+
+
 def test_the_transformer_learns():
     output = subprocess.check_output([sys.executable, EXAMPLES / "train_transformer.py", "--steps=40"], text=True)
     first, *_, last = map(float, re.findall(r"loss (\S+)", output))

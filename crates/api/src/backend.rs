@@ -40,6 +40,13 @@ impl Backend {
         Context { isa: self.options.isa, threads: &self.threads }
     }
 
+    /// A backend on the same threads, with one of XLA's flags set. The name has no dashes.
+    #[doc(hidden)]
+    pub fn with_xla_flag(mut self, name: &str, value: &str) -> Result<Self> {
+        pjrt_cpu_ir::ensure!(name.starts_with("xla_"), "No such compile option: '{name}'");
+        self.options.apply_xla_flag(name, value).map(|()| self)
+    }
+
     /// Compiles a program.
     pub fn compile(&self, program: impl Into<Program>) -> Result<Executable> {
         let program = program.into();

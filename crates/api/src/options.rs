@@ -67,17 +67,19 @@ impl Options {
             options.profile = Some(crate::profile::reported_at_exit((value != "1").then(|| value.into())));
         }
         for flag in words(&variable("XLA_FLAGS").unwrap_or_default()) {
-            options.apply_xla_flag(&flag).map_err(|error| error.context("XLA_FLAGS"))?;
+            let (name, value) = flag.split_once('=').unwrap_or((&flag, ""));
+            options.apply_xla_flag(name.trim_start_matches('-'), value).map_err(|error| error.context("XLA_FLAGS"))?;
         }
         Ok(options)
     }
 
-    fn apply_xla_flag(&mut self, flag: &str) -> Result<()> {
-        let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
+    pub(crate) fn apply_xla_flag(&mut self, name: &str, value: &str) -> Result<()> {
         match name {
-            "--xla_cpu_ftz" => self.flush_to_zero = boolean(name, value)?,
-            "--xla_dump_to" => self.dump_to = (!value.is_empty()).then(|| value.into()),
-            "--xla_force_host_platform_device_count" => self.device_count = Some(positive(name, value)?),
+            // Dumps are always text, and an executable always keeps its program.
+            "xla_dump_hlo_as_text" | "xla_embed_ir_in_executable" => _ = boolean(name, value)?,
+            "xla_cpu_ftz" => self.flush_to_zero = boolean(name, value)?,
+            "xla_dump_to" => self.dump_to = (!value.is_empty()).then(|| value.into()),
+            "xla_force_host_platform_device_count" => self.device_count = Some(positive(name, value)?),
             _ => {}
         }
         Ok(())
@@ -99,7 +101,7 @@ fn boolean(name: &str, value: &str) -> Result<bool> {
     match value.to_ascii_lowercase().as_str() {
         "" | "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
-        _ => Err(Error::invalid(format!("{name} must be true or false, not {value:?}"))),
+        _ => Err(Error::invalid(format!("{name} must be true or false: {value:?} is not a valid bool value."))),
     }
 }
 

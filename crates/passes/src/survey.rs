@@ -57,8 +57,9 @@ impl Survey {
 
     pub fn of(&mut self, node: &Instruction) -> Summary {
         let communicates = matches!(node.op, Op::Collective(_) | Op::Manual(_)) && !is_sharding_constraint(node);
-        let uses_devices =
-            communicates || matches!(node.op, Op::Manual(_) | Op::ReplicaId | Op::PartitionId | Op::Rng(_));
+        let uses_devices = communicates
+            || crate::devices::observes_shardings(node)
+            || matches!(node.op, Op::Manual(_) | Op::ReplicaId | Op::PartitionId | Op::Rng(_));
         let own = Summary { size: 1, communicates, uses_devices };
         node.regions.iter().fold(own, |sum, region| sum.and(self.of_region(region)))
     }

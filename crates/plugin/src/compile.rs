@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hlo_proto::{CompileOptionsProto, ComputationDevice, DeviceAssignmentProto};
+use hlo_proto::{CompileOptionsProto, ComputationDevice, DeviceAssignmentProto, OptionOverrideProto};
 use pjrt_c_api::*;
 use pjrt_cpu::ir::ensure;
 use pjrt_cpu::{Backend, Error, Format, Program, Result};
@@ -66,6 +66,12 @@ fn decode_options(bytes: &[u8]) -> Result<CompileOptionsProto> {
     Message::decode(bytes).map_err(|error| Error::invalid(format!("cannot read the compile options: {error}")))
 }
 
+fn as_text(value: OptionOverrideProto) -> String {
+    let OptionOverrideProto { string_field, bool_field, int_field, double_field } = value;
+    let number = int_field.map(|int| int.to_string()).or(double_field.map(|double| double.to_string()));
+    string_field.or(bool_field.map(|flag| flag.to_string())).or(number).unwrap_or_default()
+}
+
 fn device_ids(options: CompileOptionsProto, replicas: usize, partitions: usize) -> Result<Vec<i64>> {
     let count = replicas * partitions;
     if options.compile_portable_executable {
@@ -116,7 +122,10 @@ unsafe fn compile(
             bytes(options, options_size)?,
         )
     };
-    let build = decode_options(options)?.executable_build_options.unwrap_or_default();
+    let CompileOptionsProto { executable_build_options, env_option_overrides, .. } = decode_options(options)?;
+    let apply = |backend: Backend, (name, value): (String, _)| backend.with_xla_flag(&name, &as_text(value));
+    let backend = env_option_overrides.into_iter().try_fold(backend.clone(), apply)?;
+    let build = executable_build_options.unwrap_or_default();
     let (replicas, partitions) = (build.num_replicas.max(1) as usize, build.num_partitions.max(1) as usize);
     let program = Program::new(format_of(format, code)?, code).with_devices(replicas, partitions)?;
     Compiled::new(backend.compile(program.with_metadata(options))?)

@@ -15,9 +15,11 @@ use crate::device::{Memory, destination};
 use crate::event::{self, Trigger};
 use crate::shape::{axis_order, expect_row_major, is_row_major, read_layout, read_shape, read_strides};
 
-/// Immutable host memory is shared only where upstream shares it. JAX's users change their NumPy arrays after a
+/// Host memory is shared only where upstream shares it. JAX's users change their NumPy arrays after a
 /// transfer, and get away with it because most are not aligned this well.
 const SHARED_ALIGNMENT: usize = 64;
+/// What upstream asks of a view, and what `malloc` gives.
+const VIEW_ALIGNMENT: usize = 16;
 
 fn bad_strides(error: PlanError) -> Error {
     Error::invalid(format!("cannot copy the array: {error}"))
@@ -47,10 +49,11 @@ method!(PJRT_Client_BufferFromHostBuffer_Args.client, |client, args| {
     };
     let is_writable = args.host_buffer_semantics == PJRT_HostBufferSemantics::MUTABLE_ZERO_COPY;
     let may_share = is_writable || args.host_buffer_semantics == PJRT_HostBufferSemantics::IMMUTABLE_ZERO_COPY;
-    let alignment = if is_writable { shape.element.real().size() } else { SHARED_ALIGNMENT };
     let data = args.data.cast::<u8>();
-    let shares =
-        may_share && shape.bytes() > 0 && data.addr().is_multiple_of(alignment) && is_row_major(&shape, &strides);
+    let shares = may_share
+        && shape.bytes() > 0
+        && data.addr().is_multiple_of(SHARED_ALIGNMENT)
+        && is_row_major(&shape, &strides);
     let array = if let Some(address) = NonNull::new(data.cast_mut()).filter(|_| shares) {
         let trigger = Trigger::default();
         args.done_with_host_buffer = give(trigger.event());
@@ -77,16 +80,20 @@ impl Drop for ViewOwner {
     }
 }
 
-// A view may have any alignment: each run copies it if it must.
+// On INVALID_ARGUMENT JAX makes a copy instead, and it reads the alignment from the message.
 method!(PJRT_Client_CreateViewOfDeviceBuffer_Args.client, grew_at = memory, |_, args| {
     // SAFETY: the contract.
     let (shape, memory) = unsafe {
         let shape = read_shape(args.element_type, args.dims, args.num_dims)?;
-        expect_row_major(&shape, args.layout)?;
+        ensure!(is_row_major(&shape, &read_layout(&shape, args.layout)?), "a view of {shape} must be row-major");
         (shape, destination(args.memory, args.device)?)
     };
     let address = NonNull::new(args.device_buffer_ptr.cast());
     ensure!(address.is_some() || shape.bytes() == 0, "the data of {shape} is null");
+    ensure!(
+        shape.bytes() == 0 || args.device_buffer_ptr.addr().is_multiple_of(VIEW_ALIGNMENT),
+        "cannot view {shape}: its data is not aligned to {VIEW_ALIGNMENT} bytes."
+    );
     let owner = ViewOwner(args.on_delete_callback, Shared([args.device_buffer_ptr, args.on_delete_callback_arg]));
     // SAFETY: by the contract, the memory stays valid until the callback or the end of the buffer.
     let array = unsafe { Array::from_foreign(shape, address.unwrap_or(NonNull::dangling()), false, owner) }?;

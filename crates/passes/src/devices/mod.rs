@@ -5,6 +5,7 @@
 
 mod collective;
 mod lockstep;
+mod observe;
 mod propagate;
 mod tiling;
 mod unroll;
@@ -12,6 +13,7 @@ mod unroll;
 use pjrt_cpu_ir::{Builder, Computation, Module, Result, Sharding, Value, Values, ensure};
 
 use crate::survey::Survey;
+pub use observe::observes_shardings;
 pub use tiling::shard_shape;
 use tiling::{Sums, Tiling};
 use unroll::{Lanes, Unroller};
@@ -59,7 +61,8 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
             .collect()
     };
     let parameter_tilings = tilings(&parameter_shardings, entry.parameters())?;
-    let propagated = module.results.iter().zip(propagate::result_shardings(entry, &parameter_shardings, partitions));
+    let (found, observed) = propagate::shardings(entry, &parameter_shardings, partitions);
+    let propagated = module.results.iter().zip(found);
     let result_shardings: Vec<_> = propagated.map(|(port, found)| port.sharding.clone().unwrap_or(found)).collect();
     let result_tilings = tilings(&result_shardings, entry.results())?;
 
@@ -67,7 +70,7 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
     let declare =
         |_| parameter_tilings.iter().map(|tiling| builder.parameter(tiling.shard.clone())).collect::<Values>();
     let shards: Vec<Values> = (0..count).map(declare).collect();
-    let mut unroller = Unroller { grid: Grid { replicas, partitions }, survey, sums: Sums::default() };
+    let mut unroller = Unroller { grid: Grid { replicas, partitions }, survey, observed, sums: Sums::default() };
     let mut arguments = Vec::new();
     for replica in shards.chunks(partitions) {
         let whole = |(index, tiling): (usize, &Tiling)| {

@@ -1,20 +1,31 @@
 //! Carries shardings forward from the parameters, to choose those of the results that a program leaves open.
 
 use pjrt_cpu_ir::{Computation, Dims, Instruction, Op, Shape, Sharding, Value};
+use rustc_hash::FxHashMap;
 
+use super::observes_shardings;
 use super::tiling::Tiling;
 
 /// For each axis that is cut, the number of tiles and each partition's tile.
 type Cuts = Vec<Option<(usize, Vec<usize>)>>;
 
-pub fn result_shardings(entry: &Computation, parameters: &[Sharding], partitions: usize) -> Vec<Sharding> {
+/// The shardings of the operands of the instructions that look at them. Those that are not here are replicated.
+pub type Observed = FxHashMap<*const Instruction, Vec<Sharding>>;
+
+/// The shardings of the results, and those that are observed on the way.
+pub fn shardings(entry: &Computation, parameters: &[Sharding], partitions: usize) -> (Vec<Sharding>, Observed) {
+    let mut observed = Observed::default();
     if partitions == 1 {
-        return vec![Sharding::Replicated; entry.results().len()];
+        return (vec![Sharding::Replicated; entry.results().len()], observed);
     }
     let cuts =
         parameters.iter().zip(entry.parameter_shapes()).map(|(sharding, shape)| cuts_of(sharding, shape, partitions));
-    let results = propagate(entry, &cuts.collect::<Vec<_>>(), partitions);
-    results.iter().map(|cuts| sharding_of(cuts, partitions).unwrap_or(Sharding::Replicated)).collect()
+    let results = propagate(entry, &cuts.collect::<Vec<_>>(), partitions, &mut observed);
+    (shardings_of(&results, partitions), observed)
+}
+
+fn shardings_of(arrays: &[Cuts], partitions: usize) -> Vec<Sharding> {
+    arrays.iter().map(|cuts| sharding_of(cuts, partitions).unwrap_or(Sharding::Replicated)).collect()
 }
 
 fn cuts_of(sharding: &Sharding, shape: &Shape, partitions: usize) -> Cuts {
@@ -40,18 +51,25 @@ fn sharding_of(cuts: &Cuts, partitions: usize) -> Option<Sharding> {
     is_even.then_some(Sharding::Tiled { tiles, partitions: order, terms: 1 })
 }
 
-fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize) -> Vec<Cuts> {
+fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize, observed: &mut Observed) -> Vec<Cuts> {
     let mut known: Vec<Vec<Cuts>> = Vec::new();
     let get = |known: &[Vec<Cuts>], values: &[Value]| -> Vec<Cuts> {
         values.iter().map(|value| known[value.instruction()][value.result()].clone()).collect()
     };
     for node in region.instructions() {
         let operands = get(&known, &node.operands);
+        if observes_shardings(node) {
+            observed.insert(node, shardings_of(&operands, partitions));
+        }
         known.push(match &node.op {
             Op::Parameter(index) => vec![parameters[*index].clone()],
-            Op::Call | Op::Fusion(_) => propagate(&node.regions[0], &operands, partitions),
-            Op::While => propagate(&node.regions[1], &operands, partitions),
-            Op::Case => propagate(&node.regions[0], &operands[1..], partitions),
+            Op::Call | Op::Fusion(_) => propagate(&node.regions[0], &operands, partitions, observed),
+            Op::While => propagate(&node.regions[1], &operands, partitions, observed),
+            Op::Case => {
+                let branches =
+                    node.regions.iter().map(|branch| propagate(branch, &operands[1..], partitions, observed));
+                branches.reduce(|first, _| first).unwrap_or_default()
+            }
             Op::Barrier => operands,
             Op::Manual(manual) => manual
                 .results

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{
-    Builder, Computation, ElementType, Instruction, Literal, Manual, Op, Region, Result, Value, ValueMap, Values,
+    Builder, Computation, ElementType, Instruction, Literal, Manual, Op, Region, Result, Sharding, Value, ValueMap,
+    Values,
 };
 use rustc_hash::FxHashMap;
 
-use super::Grid;
+use super::propagate::Observed;
 use super::tiling::{Sums, Tiling};
+use super::{Grid, observe};
 use crate::rewriter::one;
 use crate::survey::{Survey, is_sharding_constraint};
 
@@ -22,6 +24,7 @@ pub struct Lanes {
 pub struct Unroller {
     pub grid: Grid,
     pub survey: Survey,
+    pub observed: Observed,
     /// For the region that is being built.
     pub sums: Sums,
 }
@@ -122,6 +125,12 @@ impl Unroller {
             };
             let values = match emitted.get(&key) {
                 Some(values) => values.clone(),
+                None if observe::observes_shardings(node) => {
+                    let replicated = vec![Sharding::Replicated; operands.len()];
+                    let observed = self.observed.get(&std::ptr::from_ref(node)).filter(|_| !lanes.manual);
+                    let partitions = if lanes.manual { 1 } else { self.grid.partitions };
+                    observe::emit(builder, node, operands, observed.unwrap_or(&replicated), partitions)?
+                }
                 None if uses_devices => {
                     let lane = Lanes { devices: vec![device], manual: lanes.manual };
                     let regions =

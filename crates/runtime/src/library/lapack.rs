@@ -33,7 +33,10 @@ pub(super) fn prepare(site: &Site<'_>, call: &CustomCall) -> Result<Option<Box<d
         check_shapes("results", &plan.results(), batch, site.instruction.shapes.iter())?;
         Ok(Some(Box::new(plan) as Box<dyn Routine>))
     };
-    prepare().map_err(|error| error.context(&call.target))
+    // A call in a form that is not known here is left to the handler that a client has registered.
+    prepare().or_else(|error| {
+        if pjrt_cpu_ffi::is_registered(&call.target) { Ok(None) } else { Err(error.context(&call.target)) }
+    })
 }
 
 pub(super) fn cholesky(site: &Site<'_>, lower: bool) -> Result<Box<dyn Routine>> {

@@ -20,6 +20,8 @@ impl<'a> Parser<'a> {
             _ if !is_binary => text::parse_type(data.terminated_text()?),
             "vhlo" => parser.vhlo_type(&mut data),
             "builtin" => parser.builtin_type(&mut data),
+            // A token keeps its own dialect where it enters one of Shardy's operations.
+            "stablehlo" if data.varint()? == 0 => Ok(Type::Array(Shape::token())),
             _ => Ok(UNKNOWN),
         })?;
         self.types[index] = Some(decoded.clone());
