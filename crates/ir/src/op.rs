@@ -263,7 +263,7 @@ pub enum Op {
     Convolution(Box<Convolution>),
     /// A Fourier transform over the last axes, with these lengths.
     Fft(FftKind, Dims),
-    /// The Cholesky factor, with zeros in the other triangle, or NaN in its own if the matrix is not positive definite.
+    /// The Cholesky factor, with zeros in the other triangle, or all NaN if the matrix is not positive definite.
     Cholesky {
         /// Whether the lower triangle is read and written.
         lower: bool,

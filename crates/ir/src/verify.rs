@@ -1,7 +1,7 @@
 //! The verifier. It checks that:
 //!
 //! - every operand is defined before its use;
-//! - every shape is within the limits of rank and size;
+//! - every shape is within the limits of rank and size, and regions within that of nesting;
 //! - each operation's operands, regions and attributes fit one another, and give the declared shapes;
 //! - parameters are numbered in order.
 //!
@@ -12,6 +12,9 @@ use smallvec::SmallVec;
 
 use crate::infer::infer;
 use crate::{Computation, Error, Instruction, Op, Result, Shape, ensure};
+
+/// How deeply regions may nest. Comparing and dropping a computation recurse into them.
+const MAX_DEPTH: usize = 512;
 
 /// Checks a computation and all its regions.
 pub fn verify(computation: &Computation) -> Result<()> {
@@ -35,6 +38,9 @@ pub fn verify(computation: &Computation) -> Result<()> {
 /// Checks one instruction against those before it. The error names the operation and its place.
 pub(crate) fn check_instruction(instruction: &Instruction, earlier: &[Instruction]) -> Result<()> {
     let check = || {
+        if instruction.regions.iter().any(|region| region.depth() >= MAX_DEPTH) {
+            return Err(Error::exhausted(format!("regions and calls nest more than {MAX_DEPTH} deep")));
+        }
         let shape = |value: &crate::Value| {
             let shape = earlier.get(value.instruction()).and_then(|defined| defined.shapes.get(value.result()));
             shape.ok_or_else(|| Error::invalid(format!("operand {value:?} is not defined")))

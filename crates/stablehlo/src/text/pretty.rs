@@ -75,7 +75,7 @@ impl<'a> Parser<'a> {
                     op.set("index", self.text.integer()?);
                     self.text.expect("]")?;
                 }
-                Some(b'{') => {
+                Some(b'{') if !self.text.sees("{-#") => {
                     self.attributes_of(op)?;
                     is_open = op.name == "constant" && constant_type.is_none();
                 }

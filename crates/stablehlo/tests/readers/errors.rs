@@ -59,3 +59,8 @@ fn every_truncation_is_refused() {
         assert!(read_text(&OPERATIONS[..end]).is_err(), "{end}");
     }
 }
+
+#[test]
+fn resources_inside_an_operation_are_refused() {
+    assert!(error_of("%y = stablehlo.abs %x {-# : tensor<4xf32>").message().contains("expected `:`"));
+}
