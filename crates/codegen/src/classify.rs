@@ -9,6 +9,9 @@ use crate::scalar::SMALL;
 const LONG_REDUCTION: usize = 16;
 /// A dot or convolution with at most this many products is cheaper than a library call.
 const INLINE_PRODUCTS: usize = 64;
+/// The same for a dot that makes good vector code, if its sums are short enough to overlap one another.
+const INLINE_VECTOR_PRODUCTS: usize = 1024;
+const INLINE_DEPTH: usize = 12;
 /// A transpose of at most this many elements stays in cache, so strided loads serve.
 const INLINE_TRANSPOSE: usize = 1024;
 /// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
@@ -88,7 +91,17 @@ fn library_multiplies(computation: &Computation, instruction: &Instruction) -> b
         _ => false,
     };
     let products = element_cost(computation, instruction).unwrap_or(0).saturating_mul(instruction.shape().count());
-    served && lhs == rhs && products > INLINE_PRODUCTS
+    let limit = if has_contiguous_columns(computation, instruction) { INLINE_VECTOR_PRODUCTS } else { INLINE_PRODUCTS };
+    served && lhs == rhs && products > limit
+}
+
+/// Whether a shallow dot of floats reads whole vectors of its right operand, when the lanes run along its result's rows.
+fn has_contiguous_columns(computation: &Computation, instruction: &Instruction) -> bool {
+    let Op::Dot(dims) = &instruction.op else { return false };
+    let rhs = computation.shape(instruction.operands[1]);
+    matches!(rhs.element, ElementType::F32 | ElementType::F64)
+        && dims.rhs_free(rhs).last().is_some_and(|&axis| axis + 1 == rhs.rank() && rhs.dims[axis] >= 3)
+        && rhs.sizes_of(&dims.rhs_contracting).iter().product::<usize>() <= INLINE_DEPTH
 }
 
 /// About how many instructions an operation takes as scalar code, if it can be that. Control flow is left out.

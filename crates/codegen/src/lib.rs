@@ -13,12 +13,14 @@
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod batch;
 mod classify;
 mod fusion;
 mod graph;
 mod loops;
 mod lowered;
 mod number;
+mod parallel_axes;
 mod scalar;
 
 pub use classify::view_offset;

@@ -1,11 +1,14 @@
-//! Turns a `while` or a `case` on small arrays into one scalar fusion.
+//! Turns a `while` or a `case` on small arrays into one scalar fusion, and a `while` with a batch into a loop
+//! fusion.
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op, Result, Value, Values};
+use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op, Result, Shape, Values};
 
+use crate::batch;
 use crate::classify::scalar_cost;
 use crate::scalar::storage::result_owners;
+use crate::scalar::{SMALL, lanes};
 
 /// The most scalar instructions for one operation. Beyond it a vector kernel or a library call is faster.
 const OPERATION_COST: usize = 256;
@@ -15,8 +18,25 @@ const TOTAL_COST: usize = 6000;
 const THUNK_COST: usize = 16;
 const LOOP_COST: usize = 100;
 
+/// The members that a vector is taken to hold.
+const LANES: usize = 8;
+/// A loop that does little to long rows of large arrays is faster row by row, for memory then streams.
+const STREAMING_BATCH: usize = 2048;
+const STREAMING_COST: usize = 24;
+
+/// What it takes to index a small array that cannot leave the registers.
+fn choice_cost(region: &Computation, instruction: &Instruction) -> usize {
+    let count = |k: usize| region.shape(instruction.operands[k]).count();
+    match instruction.op {
+        Op::Gather(_) if count(0) <= SMALL => count(0) * count(1),
+        Op::Scatter(_) => 2 * count(0).min(SMALL) * count(instruction.shapes.len()),
+        Op::DynamicSlice | Op::DynamicUpdateSlice if count(0) <= SMALL => 2 * count(0),
+        _ => 0,
+    }
+}
+
 /// The scalar instructions that control flow takes, and the number of its operations that compute.
-fn cost(instruction: &Instruction) -> Option<(usize, usize)> {
+fn cost(instruction: &Instruction, in_lanes: bool) -> Option<(usize, usize)> {
     let (mut total, mut operations) = (0, 0);
     if instruction.shapes.iter().any(|shape| shape.element == ElementType::Token) {
         return None;
@@ -24,9 +44,14 @@ fn cost(instruction: &Instruction) -> Option<(usize, usize)> {
     for region in &instruction.regions {
         for inner in region.instructions() {
             let (own, count) = match inner.op {
-                Op::While | Op::Case => cost(inner)?,
+                Op::While | Op::Case => cost(inner, in_lanes)?,
                 _ => {
-                    scalar_cost(region, inner).filter(|&cost| cost <= OPERATION_COST).map(|cost| (cost, cost.min(1)))?
+                    let own = scalar_cost(region, inner)?.saturating_add(if in_lanes {
+                        choice_cost(region, inner)
+                    } else {
+                        0
+                    });
+                    (own <= OPERATION_COST << usize::from(in_lanes)).then_some((own, own.min(1)))?
                 }
             };
             (total, operations) = (total + own, operations + count);
@@ -37,26 +62,47 @@ fn cost(instruction: &Instruction) -> Option<(usize, usize)> {
 }
 
 /// The computation that runs the instruction on its parameters and returns some of its results.
-fn wrap(builder: &Builder, instruction: &Instruction, operands: &[Value], returned: &[usize]) -> Result<Computation> {
+fn wrap(builder: &Builder, instruction: &Instruction, returned: &[usize]) -> Result<Computation> {
     let mut inner = Builder::new();
-    let parameters: Values = operands.iter().map(|&operand| inner.parameter(builder.shape(operand).clone())).collect();
+    let parameter = |&operand| inner.parameter(builder.shape(operand).clone());
+    let parameters: Values = instruction.operands.iter().map(parameter).collect();
     let results = inner.copy(instruction, &parameters);
     inner.finish(&returned.iter().map(|&k| results[k]).collect::<Values>())
 }
 
+/// Whether a wrapped loop is best run with a member of its batch in each lane.
+fn suits_lanes(region: &Computation) -> bool {
+    let Some(batch) = batch::find(region) else { return false };
+    let Some((total, operations)) = cost(batch.member.definition(batch.member.results()[0]), true) else {
+        return false;
+    };
+    let is_stream = |(shape, stride): &(&Shape, &Option<usize>)| shape.count() > SMALL && stride.is_some();
+    let streams = batch.member.parameter_shapes().zip(&batch.strides).filter(is_stream).count();
+    (batch.size >= LANES || total <= LANES * operations)
+        && (batch.size < STREAMING_BATCH || total > STREAMING_COST * streams)
+        && lanes::can_run(&batch)
+}
+
+fn suits_scalars(region: &Computation) -> bool {
+    cost(region.definition(region.results()[0]), false)
+        .is_some_and(|(total, operations)| total <= LOOP_COST + THUNK_COST * operations)
+        && result_owners(region).is_some()
+}
+
 /// Adds the fusion and returns the instruction's results, or returns `None` if it does not qualify.
-pub(super) fn try_fuse(builder: &mut Builder, instruction: &Instruction, operands: &[Value]) -> Result<Option<Values>> {
-    if cost(instruction).is_none_or(|(total, operations)| total > LOOP_COST + THUNK_COST * operations) {
-        return Ok(None);
-    }
-    let body = &instruction.regions[instruction.regions.len() - 1];
+pub(super) fn try_fuse(builder: &mut Builder, instruction: &Instruction) -> Result<Option<Values>> {
+    let (body, operands) = (&instruction.regions[instruction.regions.len() - 1], &instruction.operands);
     let is_invariant = |k: usize| instruction.op == Op::While && body.results()[k] == body.parameters()[k];
     let changed: Vec<usize> = (0..instruction.shapes.len()).filter(|&k| !is_invariant(k)).collect();
-    let region = wrap(builder, instruction, operands, &changed)?;
-    if changed.is_empty() || result_owners(&region).is_none() {
+    if changed.is_empty() || instruction.has_side_effect() {
         return Ok(None);
     }
-    let mut fused =
-        builder.push_inferred(Op::Fusion(FusionKind::Scalar), operands, vec![Arc::new(region)], &[]).into_iter();
+    let region = wrap(builder, instruction, &changed)?;
+    let kind = match instruction.op {
+        Op::While if suits_lanes(&region) => FusionKind::Loop,
+        _ if suits_scalars(&region) => FusionKind::Scalar,
+        _ => return Ok(None),
+    };
+    let mut fused = builder.push_inferred(Op::Fusion(kind), operands, vec![Arc::new(region)], &[]).into_iter();
     Ok((0..instruction.shapes.len()).map(|k| if is_invariant(k) { Some(operands[k]) } else { fused.next() }).collect())
 }

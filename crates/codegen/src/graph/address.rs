@@ -1,7 +1,9 @@
 //! Turns positions into addresses, and emits loads and stores.
 
+use std::rc::Rc;
+
 use pjrt_cpu_ir::{ElementType, Error, Result};
-use pjrt_cpu_kernel_ir::{self as kir, Address, Binary, Builder, Conversion, IndexBinary, IndexOp, Type};
+use pjrt_cpu_kernel_ir::{self as kir, Address, Binary, Conversion, IndexBinary, IndexOp, Type};
 
 use super::{Affine, Emitter, Guard, Node, NodeId, Storage, Store};
 use crate::number::{self, Number, memory, part_count};
@@ -16,44 +18,17 @@ struct Parts {
     irregular: Vec<(NodeId, i64)>,
 }
 
-impl Storage {
-    /// The address of the elements. Those in registers are copied to the stack first.
-    pub fn pointer(&self, b: &mut Builder, element: ElementType) -> kir::Index {
-        match self {
-            Self::Memory(pointer) => *pointer,
-            Self::Registers(numbers) => {
-                let pointer = b.index(IndexOp::Local(numbers.len() * element.size()));
-                Self::write(b, element, pointer, numbers);
-                pointer
-            }
-        }
-    }
-
-    /// The element at a known position.
-    pub fn get(&self, b: &mut Builder, element: ElementType, position: usize) -> Number {
-        match self {
-            Self::Memory(pointer) => {
-                number::load(b, element, fixed(element, *pointer, position), |b, at| b.load(at, None))
-            }
-            Self::Registers(numbers) => numbers[position],
-        }
-    }
-
-    /// Writes elements one after another.
-    pub fn write(b: &mut Builder, element: ElementType, pointer: kir::Index, numbers: &[Number]) {
-        for (position, &number) in numbers.iter().enumerate() {
-            number::store(b, element, fixed(element, pointer, position), number);
-        }
-    }
-}
-
-fn fixed(element: ElementType, pointer: kir::Index, position: usize) -> Address {
-    Address { memory: memory(element), pointer, index: None, offset: position as i64 * part_count(element), stride: 0 }
-}
-
 impl Emitter<'_> {
     fn varies(&self, node: NodeId) -> bool {
         self.lanes.is_some_and(|lanes| self.graph.depends_on(node, lanes))
+    }
+
+    /// The elements of an array that cannot go to the stack to be indexed, for they differ between lanes.
+    fn in_registers(&self, buffer: usize) -> Option<Rc<[Number]>> {
+        match &self.buffers[buffer] {
+            Storage::Registers(numbers) if self.lanes.is_some() => Some(numbers.clone()),
+            _ => None,
+        }
     }
 
     fn take_apart(&self, position: &Affine) -> Parts {
@@ -204,6 +179,9 @@ impl Emitter<'_> {
         if let Some(position) = position.as_constant() {
             return Ok(self.buffers[buffer].get(self.b, element, position as usize));
         }
+        if let Some(numbers) = self.in_registers(buffer) {
+            return self.choose(&numbers, position);
+        }
         let mut pointer = self.buffers[buffer].pointer(self.b, element);
         let mut parts = self.take_apart(position);
         if guard.is_some_and(|guard| parts.stride == 0 || !self.varies(guard))
@@ -226,6 +204,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, store: &Store, value: Number) -> Result<()> {
+        if let Some(numbers) = self.in_registers(store.buffer) {
+            self.buffers[store.buffer] = Storage::Registers(self.replaced(&numbers, &store.position, value)?.into());
+            return Ok(());
+        }
         let (element, parts) = (self.graph.element(store.value), self.take_apart(&store.position));
         if !parts.irregular.is_empty() {
             return Err(Error::internal("the lanes of a store are not evenly spaced"));

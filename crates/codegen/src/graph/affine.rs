@@ -16,6 +16,10 @@ pub(crate) struct Affine {
 /// One position along each axis of an array.
 pub(crate) type Index = SmallVec<[Affine; 2]>;
 
+pub(crate) fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
 impl Affine {
     pub fn constant(constant: i64) -> Self {
         Self { constant, terms: SmallVec::new() }

@@ -1,22 +1,13 @@
 //! Turns a graph into statements of the kernel IR.
 
-use std::rc::Rc;
-
 use pjrt_cpu_ir::{BinaryOp, Error, Op, Result};
 use pjrt_cpu_kernel_ir::{self as kir, Binary, Builder, Comparison, IndexBinary, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Fold, Graph, Interior, Node, NodeId, Store};
+use super::{Fold, Graph, Interior, Lanes, Node, NodeId, Storage, Store, Tracer};
 use crate::arithmetic;
 use crate::number::{Number, Variable, lane_type};
-
-/// Where the elements of an array are.
-#[derive(Clone, Debug)]
-pub(crate) enum Storage {
-    Memory(kir::Index),
-    Registers(Rc<[Number]>),
-}
 
 type Numbers = SmallVec<[Number; 2]>;
 
@@ -32,7 +23,7 @@ pub(crate) struct OpenLoop {
 pub(crate) struct Emitter<'a> {
     pub b: &'a mut Builder,
     pub graph: &'a Graph,
-    pub(super) buffers: Vec<Storage>,
+    pub buffers: Vec<Storage>,
     /// The counter whose loop is spread over the lanes.
     pub(super) lanes: Option<NodeId>,
     /// The values of the counters whose loops are open.
@@ -56,6 +47,13 @@ impl<'a> Emitter<'a> {
     pub fn new(b: &'a mut Builder, graph: &'a Graph, buffers: Vec<Storage>, lanes: Option<NodeId>) -> Self {
         let (counters, numbers, emitted, interior, settled) = Default::default();
         Self { b, graph, buffers, lanes, counters, numbers, emitted, interior, settled }
+    }
+
+    /// An emitter of one instruction of scalar code, which may stand in the lane loop of a batch.
+    pub fn in_scalar_code(b: &'a mut Builder, tracer: &'a Tracer, buffers: Vec<Storage>, lanes: Option<Lanes>) -> Self {
+        let mut emitter = Self::new(b, &tracer.graph, buffers, tracer.member);
+        emitter.counters.extend(tracer.member.zip(lanes.map(|lanes| lanes.first)));
+        emitter
     }
 
     /// Gives a counter a value that the caller computes.

@@ -6,20 +6,23 @@
 
 mod address;
 mod affine;
+mod choice;
 mod combiner;
 mod emit;
 mod interior;
+mod storage;
 mod trace;
 mod trace_folds;
 mod trace_indexing;
 
-pub(crate) use affine::{Affine, Index};
+pub(crate) use affine::{Affine, Index, greatest_common_divisor};
 pub(crate) use combiner::Combiner;
-pub(crate) use emit::{Emitter, Storage};
+pub(crate) use emit::Emitter;
 pub(crate) use interior::Interior;
 use pjrt_cpu_ir::{BinaryOp, ElementType, Op, Region, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+pub(crate) use storage::{Lanes, Storage};
 pub(crate) use trace::Tracer;
 
 /// A node of a [`Graph`].

@@ -15,13 +15,18 @@ pub(crate) struct Tracer<'a> {
     pub given: FxHashMap<Value, NodeId>,
     /// The most iterations of a fold that are written out one by one.
     pub unroll_limit: usize,
+    /// In the scalar code of a batch, the counter of its members.
+    pub member: Option<NodeId>,
+    /// For each buffer that holds the elements of all those members, the distance from one member to the next.
+    /// It is zero for registers, whose positions get a term for the member only to show that they depend on it.
+    pub member_strides: Vec<Option<usize>>,
     traced: FxHashMap<(usize, Index, Guard), Nodes>,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(computation: &'a Computation, buffers: &'a [Value], unroll_limit: usize) -> Self {
-        let (graph, given, traced) = Default::default();
-        Self { graph, computation, buffers, given, unroll_limit, traced }
+        let (graph, given, member, member_strides, traced) = Default::default();
+        Self { graph, computation, buffers, given, unroll_limit, member, member_strides, traced }
     }
 
     pub fn dims(&self, value: Value) -> &'a [usize] {
@@ -71,7 +76,20 @@ impl<'a> Tracer<'a> {
             return self.graph.constant(shape.element, 0);
         }
         let guard = guard.filter(|_| low < 0 || high >= count as i64);
-        self.graph.add(Node::Load { buffer, position, count, guard }, shape.element)
+        let (position, members) = self.in_buffer(buffer, position);
+        self.graph.add(Node::Load { buffer, position, count: count * members, guard }, shape.element)
+    }
+
+    /// Where a position in one member's array lies in its buffer, and the number of members that the buffer holds.
+    pub(super) fn in_buffer(&mut self, buffer: usize, position: Affine) -> (Affine, usize) {
+        let Some((member, &Some(stride))) = self.member.zip(self.member_strides.get(buffer)) else {
+            return (position, 1);
+        };
+        if stride == 0 {
+            return (position.plus(&Affine::of(member), 1), 1);
+        }
+        let (members, outer) = (self.graph.size(member), self.graph.quotient(&position, stride as i64));
+        (position.plus(&outer, (stride * (members - 1)) as i64).plus(&Affine::of(member), stride as i64), members)
     }
 
     fn applied(&mut self, instruction: &Instruction, index: &[Affine], guard: Guard) -> Result<NodeId> {

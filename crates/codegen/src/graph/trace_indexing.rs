@@ -109,6 +109,7 @@ impl Tracer<'_> {
             let update = instruction.operands[1];
             let starts = self.starts(instruction, 2, self.dims(update))?;
             let position = Affine::flatten(&starts, dims).plus(&Affine::flatten(index, dims), 1);
+            let (position, _) = self.in_buffer(first_result, position);
             return Ok(vec![Store { buffer: first_result, position, value: self.element(update, index, None)? }]);
         };
         let (target, fits) = self.scattered_index(instruction, scatter, index)?;

@@ -4,6 +4,7 @@
 //!
 //! - an update in place: `dynamic_update_slice` or `scatter`;
 //! - a `scan`;
+//! - a `while` that has a [batch](crate::batch);
 //! - a `concatenate`, which gets a nest for each operand;
 //! - any number of results, each with as many elements as the inputs of the region's long reductions, or as their
 //!   results. Those reductions all have the same dimensions and axes.
@@ -14,8 +15,8 @@ mod pack;
 mod reduction;
 mod schedule;
 
-use nest::{Nest, Role};
-use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, ScatterDims};
+use nest::{FEWEST_ROWS, Nest, Role, SHORT_ROW};
+use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, ScatterDims, Shape};
 
 use crate::graph::{Affine, Index, Node, Store};
 use crate::{InPlace, Lowered};
@@ -35,14 +36,20 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         Op::Scan { axis, reverse, combine } => {
             (vec![scan(region, root, axis, reverse, combine)?], vec![InPlace::May(Vec::new())])
         }
-        Op::Concatenate(axis) if region.results().len() == 1 => {
+        Op::Concatenate(axis) if region.results().len() == 1 && !joins_short_rows(root.shape(), axis) => {
             (concatenation(region, root, axis)?, vec![InPlace::May(Vec::new())])
         }
+        Op::While => return crate::scalar::lanes::lower(region),
         _ => return reduction::lower(region),
     };
     let group_size = if root.shape().count() <= ONE_KERNEL_ELEMENTS { nests.len() } else { 1 };
     let stages = nests.chunks(group_size).map(|nests| schedule::stage(nests, buffer_count(region)));
     Ok(Lowered { stages: stages.collect::<Result<_>>()?, scratch_bytes: 0, in_place })
+}
+
+/// Whether a concatenation is best done by one nest, which writes each row whole.
+fn joins_short_rows(result: &Shape, axis: usize) -> bool {
+    result.strides()[axis] == 1 && result.dims[axis] <= SHORT_ROW && result.count() >= FEWEST_ROWS * result.dims[axis]
 }
 
 /// The operands, the results and the scratch.
@@ -110,7 +117,7 @@ fn concatenation(region: &Computation, root: &Instruction, axis: usize) -> Resul
         let dims = &region.shape(operand).dims;
         let offset = (start * shape.strides()[axis]) as i64;
         start += dims[axis];
-        Nest::trace(region, dims, &vec![Role::Free; dims.len()], |tracer, index, _| {
+        Nest::trace_free(region, dims, |tracer, index| {
             let position = Affine::flatten(index, &shape.dims).shifted(offset);
             Ok(vec![Store { buffer, position, value: tracer.element(operand, index, None)? }])
         })

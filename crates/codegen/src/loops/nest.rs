@@ -2,10 +2,15 @@
 
 use pjrt_cpu_ir::{Computation, Result};
 
-use crate::graph::{Affine, Graph, Index, Node, NodeId, Store, Tracer};
+use crate::graph::{Affine, Graph, Index, Node, NodeId, Store, Tracer, greatest_common_divisor};
 
 /// The most iterations of a fold inside a vector loop that are written out one by one.
 const UNROLL_LIMIT: usize = 9;
+
+/// The longest innermost loop that is written out, the fewest rows for which that pays, and the largest body.
+pub(super) const SHORT_ROW: usize = 4;
+pub(super) const FEWEST_ROWS: usize = 16;
+const WRITTEN_OUT_NODES: usize = 256;
 
 /// How often a nest is traced again with finer axes.
 const REFINEMENTS: usize = 4;
@@ -48,10 +53,6 @@ pub(super) fn position_of(node: &Node) -> Option<&Affine> {
     }
 }
 
-fn greatest_common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
-}
-
 impl Nest {
     /// Traces what `body` writes for each index of a box whose axes have these roles.
     pub fn trace(
@@ -79,6 +80,39 @@ impl Nest {
                 return Ok(nest);
             }
         }
+    }
+
+    /// Like [`Nest::trace`] for independent iterations. If the innermost loop is short, its iterations are written out:
+    /// they then share their work, and choose among the pieces of a concatenation at compile time.
+    pub fn trace_free(
+        region: &Computation,
+        dims: &[usize],
+        mut body: impl FnMut(&mut Tracer, &[Affine]) -> Result<Vec<Store>>,
+    ) -> Result<Self> {
+        let roles = vec![Role::Free; dims.len()];
+        let nest = Self::trace(region, dims, &roles, |tracer, index, _| body(tracer, index))?;
+        let (Some(innermost), Some(axis)) = (nest.loops.last(), dims.iter().rposition(|&size| size > 1)) else {
+            return Ok(nest);
+        };
+        let length = nest.graph.size(innermost.counter);
+        let rows = dims.iter().product::<usize>() / length;
+        if length > SHORT_ROW
+            || rows < FEWEST_ROWS
+            || !dims[axis].is_multiple_of(length)
+            || nest.graph.nodes().count() > WRITTEN_OUT_NODES
+        {
+            return Ok(nest);
+        }
+        let mut outer = dims.to_vec();
+        outer[axis] /= length;
+        Self::trace(region, &outer, &roles, |tracer, index, _| {
+            let (mut stores, mut own): (_, Index) = (Vec::new(), index.iter().cloned().collect());
+            for column in 0..length {
+                own[axis] = index[axis].scaled(length as i64).shifted(column as i64);
+                stores.extend(body(tracer, &own)?);
+            }
+            Ok(stores)
+        })
     }
 
     /// Splits the loops whose counters are divided by one of their size's factors. Tells whether there were any.

@@ -39,18 +39,19 @@ pub(super) fn lower(region: &Computation) -> Result<Lowered> {
     let roles: Vec<_> =
         (0..domain.rank()).map(|axis| if axes.contains(&axis) { Role::Reduced } else { Role::Free }).collect();
     let mut fold = None;
-    let mut nest = Nest::trace(region, &domain.dims, &roles, |tracer, index, loops| {
-        let (inner, outer) =
-            (results_at(region, |count| count == domain.count()), results_at(region, |count| count != domain.count()));
+    let (inner, outer) =
+        (results_at(region, |count| count == domain.count()), results_at(region, |count| count != domain.count()));
+    let reducing = |tracer: &mut Tracer, index: &[Affine], loops: &[Loop]| {
         let inner = stores(tracer, &inner, index, &domain.dims)?;
-        if reductions.members.is_empty() {
-            return Ok(inner);
-        }
         fold = Some(reductions.trace(tracer, index, loops, inner)?);
         let kept = domain.other_axes(axes);
         let index: Index = kept.iter().map(|&axis| index[axis].clone()).collect();
         stores(tracer, &outer, &index, &domain.sizes_of(&kept))
-    })?;
+    };
+    let mut nest = match reductions.members[..] {
+        [] => Nest::trace_free(region, &domain.dims, |tracer, index| stores(tracer, &inner, index, &domain.dims))?,
+        _ => Nest::trace(region, &domain.dims, &roles, reducing)?,
+    };
 
     let mut lowered = Lowered { stages: Vec::new(), scratch_bytes: 0, in_place: in_place(region, &nest) };
     loop {

@@ -16,6 +16,8 @@ const ENOUGH_ITEMS: usize = 64;
 const LANE_SHARE: usize = 64;
 /// The shortest share of a lane loop that is worth a work item of its own.
 const SHORTEST_SHARE: usize = 256;
+/// A nest that is quicker than this is never worth threads, so its loops get constant bounds.
+const UNDIVIDED_CYCLES: u64 = 16_000;
 
 /// If the loop at this level can have the lanes without moving innermost, the iterations that it then has inside.
 pub(super) fn stays_in_place(nest: &Nest, level: usize) -> Option<usize> {
@@ -81,10 +83,10 @@ pub(super) fn stage_with_lanes(plans: &[(&Nest, Option<NodeId>, u64)], buffer_co
     let mut b = Builder::new();
     let buffers: Vec<_> = (0..buffer_count).map(|buffer| Storage::Memory(b.index(IndexOp::Buffer(buffer)))).collect();
     let (mut division, mut lane_run) = ((Items::Outer(0), 1), 0);
-    for &(nest, lanes, _) in plans {
+    for &(nest, lanes, cycles) in plans {
         let mut loops = ordered_loops(nest, lanes);
         loops.retain(|level| level.role != Role::Reduced);
-        if plans.len() == 1 {
+        if plans.len() == 1 && cycles >= UNDIVIDED_CYCLES {
             division = choose_items(&nest.graph, &loops, lanes);
         }
         if let Some(lanes) = lanes {

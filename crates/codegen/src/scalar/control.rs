@@ -4,7 +4,7 @@ use pjrt_cpu_ir::{ElementType, Instruction, Result, Shape};
 use pjrt_cpu_kernel_ir::{Builder, Comparison, Type};
 
 use super::{SMALL, Storages, elements, run};
-use crate::graph::Storage;
+use crate::graph::{Lanes, Storage};
 use crate::number::{Number, Variable};
 
 /// An array that crosses the edge of a loop or a branch.
@@ -36,10 +36,15 @@ impl Carried {
     }
 }
 
-pub(super) fn while_loop(b: &mut Builder, instruction: &Instruction, operands: &[Storage]) -> Result<Storages> {
+pub(super) fn while_loop(
+    b: &mut Builder,
+    instruction: &Instruction,
+    operands: &[Storage],
+    lanes: Option<Lanes>,
+) -> Result<Storages> {
     let (condition, body) = (&instruction.regions[0], &instruction.regions[1]);
     let carry = |(k, (operand, shape)): (usize, (&Storage, &Shape))| {
-        let stays = shape.count() > SMALL && matches!(operand, Storage::Memory(_));
+        let stays = shape.count() > SMALL && !matches!(operand, Storage::Registers(_));
         if stays || body.results()[k] == body.parameters()[k] {
             return Carried::Fixed(operand.clone());
         }
@@ -49,15 +54,20 @@ pub(super) fn while_loop(b: &mut Builder, instruction: &Instruction, operands: &
     let state: Vec<Carried> = operands.iter().zip(&instruction.shapes).enumerate().map(carry).collect();
     b.begin_block();
     let current = Carried::read_all(b, &state);
-    let goes_on = run(b, condition, &current)?[0].get(b, ElementType::Pred, 0);
+    let goes_on = run(b, condition, &current, lanes)?[0].get(b, ElementType::Pred, 0);
     b.begin_block();
-    let next = run(b, body, &current)?;
+    let next = run(b, body, &current, lanes)?;
     state.iter().zip(&next).zip(&instruction.shapes).for_each(|((carried, next), shape)| carried.write(b, next, shape));
     b.end_while(goes_on.real);
     Ok(Carried::read_all(b, &state))
 }
 
-pub(super) fn case(b: &mut Builder, instruction: &Instruction, operands: &[Storage]) -> Result<Storages> {
+pub(super) fn case(
+    b: &mut Builder,
+    instruction: &Instruction,
+    operands: &[Storage],
+    lanes: Option<Lanes>,
+) -> Result<Storages> {
     let chosen = operands[0].get(b, ElementType::S32, 0).real;
     let zeros = |shape: &Shape| {
         let zeros = (0..shape.count())
@@ -74,7 +84,7 @@ pub(super) fn case(b: &mut Builder, instruction: &Instruction, operands: &[Stora
         let taken = b.compare(if number == last { Comparison::LeUnsigned } else { Comparison::Eq }, own, chosen);
         let arm = b.begin_arm();
         for ((result, storage), shape) in
-            results.iter_mut().zip(run(b, branch, &operands[1..])?).zip(&instruction.shapes)
+            results.iter_mut().zip(run(b, branch, &operands[1..], lanes)?).zip(&instruction.shapes)
         {
             if shape.count() <= SMALL {
                 result.write(b, &storage, shape);

@@ -4,13 +4,14 @@
 //! in place: see [`storage`]. The same code runs the bodies of reductions, scatters and sorts.
 
 mod control;
+pub(crate) mod lanes;
 pub(crate) mod storage;
 
 use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape, Value};
 use pjrt_cpu_kernel_ir::{Builder, IndexOp, Kernel};
 use smallvec::SmallVec;
 
-use crate::graph::{Affine, Emitter, Node, Storage, Tracer};
+use crate::graph::{Affine, Emitter, Lanes, Node, Storage, Store, Tracer};
 use crate::number::Number;
 use crate::{InPlace, Lowered, Stage, arithmetic};
 
@@ -32,7 +33,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         Storage::Memory(b.index(IndexOp::Buffer(result.map_or(operand, |result| operand_count + result))))
     };
     let arguments: Vec<Storage> = (0..operand_count).map(argument).collect();
-    let results = run(&mut b, region, &arguments)?;
+    let results = run(&mut b, region, &arguments, None)?;
 
     // Everything is read before anything is written, so a small result may replace any small operand.
     let small = results.iter().zip(region.result_shapes()).enumerate().filter(|(result, _)| owners[*result].is_none());
@@ -42,7 +43,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         owners.iter().map(|owner| owner.map_or(InPlace::May(Vec::new()), InPlace::Must)).collect();
     for (result, shape, numbers) in small {
         let pointer = b.index(IndexOp::Buffer(operand_count + result));
-        Storage::write(&mut b, shape.element, pointer, &numbers);
+        Storage::Memory(pointer).set_all(&mut b, shape.element, &numbers);
         let fitting = region
             .parameter_shapes()
             .enumerate()
@@ -82,7 +83,7 @@ pub(crate) fn runs_in_lanes(region: &Computation) -> bool {
 /// Runs the body of a reduction or a scatter on scalars.
 pub(crate) fn call(b: &mut Builder, region: &Computation, arguments: &[Number]) -> Result<Vec<Number>> {
     let arguments: Vec<Storage> = arguments.iter().map(|&number| Storage::Registers([number].into())).collect();
-    let results = run(b, region, &arguments)?;
+    let results = run(b, region, &arguments, None)?;
     Ok(results.iter().zip(region.result_shapes()).map(|(result, shape)| result.get(b, shape.element, 0)).collect())
 }
 
@@ -90,7 +91,7 @@ fn elements(b: &mut Builder, storage: &Storage, shape: &Shape) -> Vec<Number> {
     (0..shape.count()).map(|position| storage.get(b, shape.element, position)).collect()
 }
 
-fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage]) -> Result<Storages> {
+fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage], lanes: Option<Lanes>) -> Result<Storages> {
     let mut values: Vec<Storages> = Vec::with_capacity(computation.instructions().len());
     let find = |values: &[Storages], value: &Value| values[value.instruction()][value.result()].clone();
     for instruction in computation.instructions() {
@@ -98,9 +99,9 @@ fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage]) -> Res
         values.push(match &instruction.op {
             Op::Parameter(index) => Storages::from_elem(arguments[*index].clone(), 1),
             Op::Reshape | Op::Barrier => operands,
-            Op::While => control::while_loop(b, instruction, &operands)?,
-            Op::Case => control::case(b, instruction, &operands)?,
-            _ => compute(b, computation, instruction, Value::new(values.len(), 0), operands)
+            Op::While => control::while_loop(b, instruction, &operands, lanes)?,
+            Op::Case => control::case(b, instruction, &operands, lanes)?,
+            _ => compute(b, computation, instruction, Value::new(values.len(), 0), operands, lanes)
                 .map_err(|error| error.context(instruction.describe()))?,
         });
     }
@@ -113,13 +114,21 @@ fn compute(
     instruction: &Instruction,
     value: Value,
     mut operands: Storages,
+    lanes: Option<Lanes>,
 ) -> Result<Storages> {
     let shape = instruction.shape();
     let is_constant = |start: &Value| matches!(computation.definition(*start).op, Op::Constant(_));
     match instruction.op {
         Op::DynamicUpdateSlice if shape.count() <= SMALL && instruction.operands[2..].iter().all(is_constant) => {}
-        Op::DynamicUpdateSlice | Op::Scatter(_) => return update(b, computation, instruction, operands),
-        Op::DynamicSlice | Op::Gather(_) => operands[0] = Storage::Memory(operands[0].pointer(b, shape.element)),
+        Op::DynamicUpdateSlice | Op::Scatter(_) => {
+            return match lanes {
+                Some(lanes) => lanes::update(b, computation, instruction, operands, lanes),
+                None => update(b, computation, instruction, operands),
+            };
+        }
+        Op::DynamicSlice | Op::Gather(_) if lanes.is_none() => {
+            operands[0] = Storage::Memory(operands[0].pointer(b, shape.element))
+        }
         _ => {}
     }
     if shape.count() > BODY_ELEMENTS {
@@ -136,7 +145,7 @@ fn compute(
         return Ok(Storages::from_elem(Storage::Registers((0..shape.count()).map(element).collect::<Result<_>>()?), 1));
     }
 
-    let mut tracer = tracer(computation, instruction);
+    let mut tracer = tracer(computation, instruction, &operands, lanes);
     let mut nodes = vec![Vec::new(); instruction.shapes.len()];
     for position in 0..shape.count() as i64 {
         let index = tracer.graph.unflatten(&Affine::constant(position), &shape.dims);
@@ -144,7 +153,7 @@ fn compute(
             nodes.push(tracer.element(Value::new(value.instruction(), result), &index, None)?);
         }
     }
-    let mut emitter = Emitter::new(b, &tracer.graph, operands.into_vec(), None);
+    let mut emitter = Emitter::in_scalar_code(b, &tracer, operands.into_vec(), lanes);
     let registers = |nodes: Vec<_>| {
         nodes.into_iter().map(|node| emitter.number(node)).collect::<Result<_>>().map(Storage::Registers)
     };
@@ -152,8 +161,24 @@ fn compute(
 }
 
 /// A tracer of one instruction, whose operands are its buffers. Scalar constants stay known, for they may be indices.
-fn tracer<'a>(computation: &'a Computation, instruction: &'a Instruction) -> Tracer<'a> {
+fn tracer<'a>(
+    computation: &'a Computation,
+    instruction: &'a Instruction,
+    buffers: &[Storage],
+    lanes: Option<Lanes>,
+) -> Tracer<'a> {
     let mut tracer = Tracer::new(computation, &instruction.operands, UNROLL_LIMIT);
+    if let Some(lanes) = lanes {
+        let shapes = instruction.operands.iter().map(|&operand| computation.shape(operand)).chain(&instruction.shapes);
+        let stride = |(buffer, shape): (&Storage, &Shape)| match buffer {
+            &Storage::Batched { stride, .. } => Some(stride),
+            // A scalar has no axis of the batch, so all lanes agree on it.
+            Storage::Registers(_) if shape.rank() > 0 => Some(0),
+            _ => None,
+        };
+        tracer.member = Some(tracer.graph.counter(lanes.count));
+        tracer.member_strides = buffers.iter().zip(shapes).map(stride).collect();
+    }
     for &operand in &instruction.operands {
         if let Op::Constant(literal) = &computation.definition(operand).op
             && literal.shape().count() == 1
@@ -177,20 +202,28 @@ fn update(
         _ => Storage::Memory(Storage::Registers(elements(b, operand, shape).into()).pointer(b, shape.element)),
     };
     let results: Storages = operands.iter().zip(&instruction.shapes).map(target).collect();
-    let updates = computation
-        .shape(instruction.operands[if instruction.op == Op::DynamicUpdateSlice { 1 } else { results.len() + 1 }]);
-    let mut tracer = tracer(computation, instruction);
-    let mut steps = Vec::new();
+    let buffers: Vec<Storage> = operands.iter().chain(&results).cloned().collect();
+    let mut tracer = tracer(computation, instruction, &buffers, None);
+    let steps = steps(&mut tracer, instruction)?;
+    let mut emitter = Emitter::new(b, &tracer.graph, buffers, None);
+    steps.iter().try_for_each(|stores| emitter.stores(stores))?;
+    Ok(results)
+}
+
+/// What each element of the updates writes, in order. The results are the buffers after the operands.
+fn steps(tracer: &mut Tracer, instruction: &Instruction) -> Result<Vec<Vec<Store>>> {
     // A scatter takes one window after another, wherever the windows' axes lie in the updates.
-    let inner = if let Op::Scatter(dims) = &instruction.op { &dims.update_window_dims[..] } else { &[] };
-    let order = [&updates.other_axes(inner)[..], inner].concat();
-    for position in 0..updates.count() as i64 {
+    let (updates, inner) = match &instruction.op {
+        Op::Scatter(dims) => (instruction.shapes.len() + 1, &dims.update_window_dims[..]),
+        _ => (1, &[][..]),
+    };
+    let updates = tracer.computation.shape(instruction.operands[updates]);
+    let (order, member) = ([&updates.other_axes(inner)[..], inner].concat(), tracer.member);
+    let stores = |position| {
         let step = tracer.graph.unflatten(&Affine::constant(position), &updates.sizes_of(&order));
         let mut index = step.clone();
         order.iter().zip(step).for_each(|(&axis, at)| index[axis] = at);
-        steps.push(tracer.update_stores(instruction, &index, operands.len(), &[])?);
-    }
-    let mut emitter = Emitter::new(b, &tracer.graph, operands.iter().chain(&results).cloned().collect(), None);
-    steps.iter().try_for_each(|stores| emitter.stores(stores))?;
-    Ok(results)
+        tracer.update_stores(instruction, &index, instruction.operands.len(), member.as_slice())
+    };
+    (0..updates.count() as i64).map(stores).collect()
 }

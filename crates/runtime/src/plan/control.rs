@@ -46,7 +46,14 @@ impl<'c> Planner<'_, 'c> {
         self.copy_all(body, moves, &mut thunks);
         let rings = chains.iter().map(|chain| self.ring(chain, start)).collect();
         self.cycles = self.cycles.saturating_mul(cost::USUAL_ITERATIONS).saturating_add(cycles_before);
-        Ok(Action::While(Box::new(Loop { condition, predicate: predicate[0].place, body: thunks, rings })))
+        Ok(Action::While(Box::new(Loop {
+            condition,
+            predicate: predicate[0].place,
+            body: thunks,
+            rings,
+            gathered: Vec::new(),
+            gathered_at: 0,
+        })))
     }
 
     pub(super) fn case(&mut self, placed: &Placed<'_, 'c>) -> Result<Action> {

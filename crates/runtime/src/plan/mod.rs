@@ -24,7 +24,7 @@ use pjrt_cpu_kernels::base::Context;
 use rustc_hash::FxHashMap;
 
 use crate::Memory;
-use crate::thunk::{Function, Place, relocate};
+use crate::thunk::{Function, Place, gather_ahead, relocate};
 use analysis::Analysis;
 use buffers::{Access, Binding, Buffers};
 use constants::Constants;
@@ -104,6 +104,10 @@ impl<'c> Compiler<'c> {
         let (arena_bytes, guarded) =
             if self.guard_pages { (0, buffers.separate(&mut slot_count)) } else { (buffers.pack(&hosts), Vec::new()) };
         relocate(&mut thunks, &|place: Place| buffers.resolve(place));
-        Ok((Function { thunks, parameter_count, result_count, slot_count, widest_call, arena_bytes, guarded }, cycles))
+        let gathered_count = gather_ahead(&mut thunks, widest_call);
+        Ok((
+            Function { thunks, parameter_count, result_count, slot_count, gathered_count, arena_bytes, guarded },
+            cycles,
+        ))
     }
 }

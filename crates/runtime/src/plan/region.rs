@@ -194,6 +194,7 @@ impl<'c> Planner<'_, 'c> {
                 buffers: buffers.clone(),
                 items: stage.items,
                 task_items,
+                gathered_at: None,
             }));
         }
         actions

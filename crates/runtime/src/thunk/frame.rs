@@ -22,8 +22,8 @@ pub(crate) struct Function {
     pub parameter_count: usize,
     pub result_count: usize,
     pub slot_count: usize,
-    /// The most buffers that one kernel takes.
-    pub widest_call: usize,
+    /// The room for the addresses of kernels' buffers.
+    pub gathered_count: usize,
     pub arena_bytes: usize,
     /// In place of an arena, slots that each get so many bytes between guard pages.
     pub guarded: Vec<(usize, usize)>,
@@ -49,7 +49,7 @@ pub(crate) struct Frame<'a> {
     pub(super) shared: Shared<'a>,
     pub(super) slots: &'a mut [*mut u8],
     /// Where a kernel's buffers are gathered.
-    gathered: &'a mut [*mut u8],
+    pub(super) gathered: &'a mut [*mut u8],
 }
 
 /// Pointers that the tasks of one thunk all use.
@@ -76,7 +76,7 @@ impl Frame<'_> {
         work: impl FnOnce(&mut Frame<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut pointers = SmallVec::<[*mut u8; 64]>::new();
-        pointers.resize(function.slot_count + function.widest_call, null_mut());
+        pointers.resize(function.slot_count + function.gathered_count, null_mut());
         let (slots, gathered) = pointers.split_at_mut(function.slot_count);
         slots[Function::ARENA] = arena;
         slots[Function::CONSTANTS] = shared.constants.address();
@@ -100,17 +100,30 @@ impl Frame<'_> {
         self.slots[place.base].wrapping_add(place.offset)
     }
 
+    /// Writes the addresses of some places from a position on, and returns that position.
+    #[inline]
+    pub(super) fn gather(&mut self, places: &[Place], first: usize) -> usize {
+        for (pointer, place) in self.gathered[first..].iter_mut().zip(places) {
+            *pointer = self.slots[place.base].wrapping_add(place.offset);
+        }
+        first
+    }
+
     /// Takes the thunks in turn.
     ///
     /// # Safety
     /// The thunks belong to the frame's function, and the arena, parameters and results are memory of the planned sizes
     /// that overlaps only as planned. The plan then keeps what a thunk writes apart from all else that is in use.
+    #[inline]
     pub(crate) unsafe fn run(&mut self, thunks: &[Thunk]) -> Result<()> {
         for thunk in thunks {
             // SAFETY: the caller's promise.
             unsafe {
                 match &thunk.action {
                     Action::Kernel(call) if thunk.timer.is_none() => self.call_kernel(call),
+                    &Action::Copy { from, to, bytes: 8 } if thunk.timer.is_none() => {
+                        self.address(to).copy_from_nonoverlapping(self.address(from), 8);
+                    }
                     _ => self.take(thunk)?,
                 }
             }
@@ -149,16 +162,14 @@ impl Frame<'_> {
     /// As for [`Frame::run`].
     #[inline(always)]
     unsafe fn call_kernel(&mut self, call: &KernelCall) {
-        for (pointer, place) in self.gathered.iter_mut().zip(&call.buffers) {
-            *pointer = self.slots[place.base].wrapping_add(place.offset);
-        }
+        let first = call.gathered_at.unwrap_or_else(|| self.gather(&call.buffers, 0));
         let entry = self.shared.entries[call.kernel];
         // SAFETY: the buffers are those that the kernel was lowered for.
         unsafe {
             if call.items <= call.task_items {
-                entry(self.gathered.as_ptr(), 0, call.items as i64);
+                entry(self.gathered.as_ptr().add(first), 0, call.items as i64);
             } else {
-                self.split_kernel(call, entry);
+                self.split_kernel(call, entry, first);
             }
         }
     }
@@ -166,8 +177,8 @@ impl Frame<'_> {
     /// # Safety
     /// The kernel's buffers have been gathered.
     #[inline(never)]
-    unsafe fn split_kernel(&self, call: &KernelCall, entry: Entry) {
-        let (buffers, items, task_items) = (Pointers(self.gathered), call.items, call.task_items);
+    unsafe fn split_kernel(&self, call: &KernelCall, entry: Entry, first: usize) {
+        let (buffers, items, task_items) = (Pointers(&self.gathered[first..]), call.items, call.task_items);
         self.shared.context.threads.run(items.div_ceil(task_items), &move |task, _| {
             let begin = task * task_items;
             // SAFETY: the tasks cover each item once, which a kernel allows on any threads.

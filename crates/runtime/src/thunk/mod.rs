@@ -17,7 +17,7 @@ use crate::profile::Timer;
 pub(crate) use copy::copy_bytes;
 pub(crate) use frame::{Frame, Function, Shared};
 pub(crate) use label::Label;
-pub(crate) use repeat::{Loop, Ring};
+pub(crate) use repeat::{Loop, Ring, gather_ahead};
 pub(crate) use tiles::{TiledArray, Tiles};
 
 /// Where an array starts. The base is a buffer while the program is planned, and a slot afterwards.
@@ -79,6 +79,8 @@ pub(crate) struct KernelCall {
     pub items: usize,
     /// How many items make one task for the threads.
     pub task_items: usize,
+    /// Where the loop around it has gathered the addresses of its buffers, once for all trips.
+    pub gathered_at: Option<usize>,
 }
 
 /// A call of a tuned routine or a foreign handler.

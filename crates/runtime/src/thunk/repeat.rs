@@ -1,8 +1,10 @@
 //! Loops.
 
+use std::ops::Range;
+
 use pjrt_cpu_ir::Result;
 
-use super::{Frame, Place, Thunk, copy_bytes};
+use super::{Action, Frame, Place, Thunk, copy_bytes};
 
 /// A `while`. Its state is in place before it starts, and the body leaves the next state there.
 pub(crate) struct Loop {
@@ -11,6 +13,47 @@ pub(crate) struct Loop {
     pub predicate: Place,
     pub body: Vec<Thunk>,
     pub rings: Vec<Ring>,
+    /// The buffers of the kernels inside it whose addresses are gathered before the first trip, and where.
+    pub gathered: Vec<Place>,
+    pub gathered_at: usize,
+}
+
+/// Lets each outermost loop gather, from a position on, the addresses that stay the same while it runs. A trip is then
+/// little more than one call after another. Returns the room that all addresses need.
+pub(crate) fn gather_ahead(thunks: &mut [Thunk], first: usize) -> usize {
+    let room = |thunk: &mut Thunk| match &mut thunk.action {
+        Action::While(repeat) => {
+            repeat.gathered_at = first;
+            let (mut moving, mut gathered) = (Vec::new(), Vec::new());
+            repeat.collect(&mut moving, &mut gathered, first);
+            repeat.gathered = gathered;
+            first + repeat.gathered.len()
+        }
+        Action::Case { branches, .. } => {
+            branches.iter_mut().map(|branch| gather_ahead(branch, first)).fold(first, usize::max)
+        }
+        _ => first,
+    };
+    thunks.iter_mut().map(room).fold(first, usize::max)
+}
+
+/// `moving` has the slots of the rings of the loops around the thunks.
+fn collect(thunks: &mut [Thunk], moving: &mut Vec<Range<usize>>, gathered: &mut Vec<Place>, first: usize) {
+    for thunk in thunks {
+        match &mut thunk.action {
+            Action::Kernel(call)
+                if !call.buffers.iter().any(|place| moving.iter().any(|ring| ring.contains(&place.base))) =>
+            {
+                call.gathered_at = Some(first + gathered.len());
+                gathered.extend(&call.buffers);
+            }
+            Action::While(repeat) => repeat.collect(moving, gathered, first),
+            Action::Case { branches, .. } => {
+                branches.iter_mut().for_each(|branch| collect(branch, moving, gathered, first))
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Buffers of one size that trade places after each iteration, which spares the body a copy of each.
@@ -25,9 +68,18 @@ pub(crate) struct Ring {
 }
 
 impl Loop {
+    fn collect(&mut self, moving: &mut Vec<Range<usize>>, gathered: &mut Vec<Place>, first: usize) {
+        let outer = moving.len();
+        moving.extend(self.rings.iter().map(|ring| ring.first_slot..ring.first_slot + ring.homes.len()));
+        collect(&mut self.condition, moving, gathered, first);
+        collect(&mut self.body, moving, gathered, first);
+        moving.truncate(outer);
+    }
+
     /// # Safety
     /// As for [`Frame::run`].
     pub(super) unsafe fn run(&self, frame: &mut Frame<'_>) -> Result<()> {
+        frame.gather(&self.gathered, self.gathered_at);
         for ring in &self.rings {
             for (slot, &home) in (ring.first_slot..).zip(&ring.homes) {
                 frame.slots[slot] = frame.address(home);

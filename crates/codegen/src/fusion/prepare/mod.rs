@@ -1,6 +1,7 @@
 //! Rewrites the operations that have no direct lowering, and makes native code of small control flow.
 
 mod bitcast;
+mod loop_state;
 mod select_and_scatter;
 
 use std::sync::Arc;
@@ -64,15 +65,33 @@ impl Preparer {
             Op::SelectAndScatter(window) => {
                 single(select_and_scatter::expand(builder, &self.with_regions(instruction, false)?, window, operands)?)
             }
-            Op::While | Op::Case if has_thunks => {
-                match native_control::try_fuse(builder, &self.with_regions(instruction, false)?, operands)? {
-                    Some(results) => Ok(results),
-                    None => Ok(builder.copy(&self.with_regions(instruction, true)?, operands)),
-                }
+            Op::While | Op::Case => {
+                let mut results = self.control(builder, instruction, operands, has_thunks)?;
+                results.truncate(instruction.shapes.len());
+                Ok(results)
             }
             _ if instruction.regions.is_empty() => Ok(builder.copy(instruction, operands)),
             _ => Ok(builder.copy(&self.with_regions(instruction, false)?, operands)),
         }
+    }
+
+    /// Adds a `while` or a `case`, which may get more results than it had.
+    fn control(
+        &mut self,
+        builder: &mut Builder,
+        instruction: &Instruction,
+        operands: &[Value],
+        has_thunks: bool,
+    ) -> Result<Values> {
+        let native = loop_state::pass_tables(builder, &self.with_regions(instruction, false)?, operands)?;
+        if !has_thunks {
+            return Ok(builder.copy(&native, &native.operands));
+        }
+        if let Some(results) = native_control::try_fuse(builder, &native)? {
+            return Ok(results);
+        }
+        let thunks = Instruction { operands: operands.into(), ..self.with_regions(instruction, true)? };
+        if thunks.op == Op::While { loop_state::rotate(builder, &thunks) } else { Ok(builder.copy(&thunks, operands)) }
     }
 }
 

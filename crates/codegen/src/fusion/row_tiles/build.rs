@@ -7,10 +7,11 @@ use pjrt_cpu_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::axes::{AxisCut, Cut, on_tile, operand_cuts, tile_dims};
+use super::axes::{AxisCut, Cut, operand_cuts, tile_dims};
 use super::grow::Group;
 use super::{Step, Survey};
 use crate::classify::Class;
+use crate::parallel_axes::cut_to;
 
 /// The most instructions for each element that later fusions repeat, to spare the tiles a result.
 const REPEATED_COST: usize = 4;
@@ -180,7 +181,12 @@ impl<'a> Inner<'a> {
         let operand = |(value, cut): (&Value, Cut)| made.get(value).copied().unwrap_or_else(|| self.part(*value, cut));
         let operands: Values = instruction.operands.iter().zip(cuts).map(operand).collect();
         let shapes = instruction.shapes.iter().map(|shape| Shape::new(shape.element, &dims)).collect();
-        self.builder.try_push(on_tile(instruction, &dims), &operands, instruction.regions.clone(), shapes)
+        self.builder.try_push(
+            cut_to(self.survey.computation, instruction, &dims),
+            &operands,
+            instruction.regions.clone(),
+            shapes,
+        )
     }
 
     /// This tile's part of a value from outside.

@@ -1,0 +1,108 @@
+//! Runs the scalar code of a [batch](crate::batch)'s members side by side, one in each lane.
+
+use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
+use pjrt_cpu_kernel_ir::{Builder, IndexOp};
+
+use super::storage::result_owners;
+use super::{SMALL, Storages, elements, run, runs_in_lanes, steps, tracer};
+use crate::batch::{self, Batch};
+use crate::graph::{Emitter, Lanes, Storage};
+use crate::{InPlace, Lowered, Stage};
+
+/// What a loop with no constant limit is taken to repeat.
+const USUAL_TRIPS: u64 = 32;
+/// A thread's share of the batch fills the widest vectors.
+const SHARE: usize = 16;
+
+/// Whether every large array that the member's code updates is its own, and is written at one place by all lanes.
+pub(crate) fn can_run(batch: &Batch) -> bool {
+    let own = &batch.strides[batch.member.parameters().len()..];
+    let is_own = |(owner, stride): (&Option<usize>, &Option<usize>)| owner.is_none() || stride.is_some();
+    result_owners(&batch.member).is_some_and(|owners| owners.iter().zip(own).all(is_own))
+        && stays_in_step(&batch.member)
+}
+
+fn stays_in_step(computation: &Computation) -> bool {
+    computation.instructions().iter().all(|instruction| match instruction.op {
+        Op::While | Op::Case => instruction.regions.iter().all(|region| stays_in_step(region)),
+        Op::Scatter(_) if instruction.shape().count() > SMALL => false,
+        _ => instruction.regions.iter().all(|region| runs_in_lanes(region)),
+    })
+}
+
+/// Lowers a loop fusion that is one `while`.
+pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
+    let found = batch::find(region).and_then(|batch| Some((result_owners(&batch.member)?, batch)));
+    let (owners, Batch { size, member, strides }) =
+        found.ok_or_else(|| Error::internal("a loop has lost its batch"))?;
+    let (mut b, operand_count) = (Builder::new(), member.parameters().len());
+    let share = (b.index(IndexOp::Begin), b.index(IndexOp::End));
+    let lanes = Lanes { first: b.begin_for_lanes(), count: size };
+    let place = |b: &mut Builder, buffer: usize| {
+        let pointer = b.index(IndexOp::Buffer(buffer));
+        strides[buffer].map_or(Storage::Memory(pointer), |stride| Storage::Batched { pointer, stride, lanes })
+    };
+    let argument = |(operand, shape): (usize, &Shape)| {
+        let result = owners.iter().position(|&owner| owner == Some(operand));
+        match place(&mut b, result.map_or(operand, |result| operand_count + result)) {
+            own @ Storage::Batched { .. } if shape.count() <= SMALL => {
+                Storage::Registers(elements(&mut b, &own, shape).into())
+            }
+            storage => storage,
+        }
+    };
+    let arguments: Vec<Storage> = member.parameter_shapes().enumerate().map(argument).collect();
+    let results = run(&mut b, &member, &arguments, Some(lanes))?;
+    let mut in_place = Vec::new();
+    for (result, (storage, shape)) in results.iter().zip(member.result_shapes()).enumerate() {
+        let stride = strides[operand_count + result];
+        if let Some(owner) = owners[result] {
+            in_place.push(InPlace::Must(owner));
+            continue;
+        }
+        let numbers = elements(&mut b, storage, shape);
+        place(&mut b, operand_count + result).set_all(&mut b, shape.element, &numbers);
+        // A member has read all of its own small operands by now. Shared ones are still to be read by other members.
+        let fits = |&(operand, own): &(usize, &Shape)| stride.is_some() && strides[operand] == stride && own == shape;
+        in_place.push(InPlace::May(member.parameter_shapes().enumerate().filter(fits).map(|fit| fit.0).collect()));
+    }
+    b.end_for_lanes(lanes.first, share.0, share.1);
+    let kernel = b.finish(size);
+    let steps = (kernel.value_types.len() as u64).saturating_mul(trips(member.definition(member.results()[0])));
+    let cycles = steps.saturating_mul(size.div_ceil(SHARE) as u64);
+    Ok(Lowered {
+        stages: vec![Stage { kernel, items: size, item_alignment: SHARE, cycles }],
+        scratch_bytes: 0,
+        in_place,
+    })
+}
+
+/// A guess from the integer constants in the condition.
+fn trips(repeat: &Instruction) -> u64 {
+    let limits = repeat.regions[0].instructions().iter().filter_map(|instruction| match &instruction.op {
+        Op::Constant(literal) if literal.shape().element.is_integer() => u32::try_from(literal.bits(0)).ok(),
+        _ => None,
+    });
+    limits.max().filter(|&limit| limit > 1).map_or(USUAL_TRIPS, u64::from)
+}
+
+/// Updates an array whose elements differ from lane to lane.
+pub(super) fn update(
+    b: &mut Builder,
+    computation: &Computation,
+    instruction: &Instruction,
+    operands: Storages,
+    lanes: Lanes,
+) -> Result<Storages> {
+    let target = |(operand, shape): (&Storage, &Shape)| match shape.count() {
+        ..=SMALL => Storage::Registers(elements(b, operand, shape).into()),
+        _ => operand.clone(),
+    };
+    let results: Storages = operands.iter().zip(&instruction.shapes).map(target).collect();
+    let buffers: Vec<Storage> = operands.iter().chain(&results).cloned().collect();
+    let mut tracer = tracer(computation, instruction, &buffers, Some(lanes));
+    let steps = steps(&mut tracer, instruction)?;
+    let mut emitter = Emitter::in_scalar_code(b, &tracer, buffers, Some(lanes));
+    steps.iter().try_for_each(|stores| emitter.stores(stores))?;
+    Ok(emitter.buffers.drain(operands.len()..).collect())
+}

@@ -1,0 +1,89 @@
+//! That each kind of program gets the form that is meant for it. The answers are checked in `tests/`.
+
+use std::sync::Arc;
+
+use pjrt_cpu_codegen::{fuse, lower};
+use pjrt_cpu_ir::{BinaryOp, Builder, Computation, Direction, ElementType, FusionKind, Op, Shape, UnaryOp, Value};
+
+fn floats(dims: &[usize]) -> Shape {
+    Shape::new(ElementType::F32, dims)
+}
+
+/// The instructions that compute, after fusion.
+fn fused(computation: &Computation) -> Vec<Op> {
+    let fused = fuse(computation).unwrap();
+    for instruction in fused.instructions() {
+        if let Op::Fusion(kind) = instruction.op {
+            lower(kind, &instruction.regions[0]).unwrap();
+        }
+    }
+    let ops = fused.instructions().iter().map(|instruction| instruction.op.clone());
+    ops.filter(|op| !matches!(op, Op::Parameter(_) | Op::Constant(_))).collect()
+}
+
+fn row_sums(b: &mut Builder, x: Value) -> Value {
+    let (dims, zero) = (b.shape(x).dims.clone(), b.splat(&floats(&[]), 0));
+    let sums = b.reduce(BinaryOp::Add, x, zero, &[1]);
+    b.broadcast(sums, &dims, &[0])
+}
+
+fn normalized(dims: &[usize]) -> Computation {
+    let mut b = Builder::new();
+    let x = b.parameter(floats(dims));
+    let powers = b.unary(UnaryOp::Exp, x);
+    let sums = row_sums(&mut b, powers);
+    let shares = b.binary(BinaryOp::Divide, powers, sums);
+    b.finish(&[shares]).unwrap()
+}
+
+/// A hundred trips of a function of one array.
+fn repeated(dims: &[usize], step: impl Fn(&mut Builder, Value) -> Value) -> Computation {
+    let on_state = |results: &dyn Fn(&mut Builder, Value, Value) -> Vec<Value>| {
+        let mut b = Builder::new();
+        let (counter, x) = (b.parameter(Shape::scalar(ElementType::S32)), b.parameter(floats(dims)));
+        let results = results(&mut b, counter, x);
+        b.finish(&results).unwrap()
+    };
+    let condition = Arc::new(on_state(&|b, counter, _| {
+        let limit = b.splat_like(counter, 100);
+        vec![b.compare(Direction::Lt, counter, limit)]
+    }));
+    let body = Arc::new(on_state(&|b, counter, x| {
+        let one = b.splat_like(counter, 1);
+        vec![b.binary(BinaryOp::Add, counter, one), step(b, x)]
+    }));
+    on_state(&|b, counter, x| {
+        b.push_inferred(Op::While, &[counter, x], vec![condition.clone(), body.clone()], &[]).to_vec()
+    })
+}
+
+#[test]
+fn results_that_share_costly_work_come_from_one_loop() {
+    let mut b = Builder::new();
+    let x = b.parameter(floats(&[1000]));
+    let shared = b.unary(UnaryOp::Exp, x);
+    let results = [b.binary(BinaryOp::Add, shared, x), b.binary(BinaryOp::Multiply, shared, x)];
+    assert_eq!(fused(&b.finish(&results).unwrap()), [Op::Fusion(FusionKind::Loop)]);
+}
+
+#[test]
+fn only_a_large_row_program_runs_in_tiles() {
+    assert!(matches!(&fused(&normalized(&[1024, 512]))[..], [Op::RowTiles(tiles)] if tiles.count == 128));
+    assert_eq!(fused(&normalized(&[32, 512])), vec![Op::Fusion(FusionKind::Loop); 2]);
+}
+
+#[test]
+fn a_loop_on_a_few_elements_is_one_scalar_function() {
+    assert_eq!(fused(&repeated(&[1, 3], row_sums)), [Op::Fusion(FusionKind::Scalar)]);
+}
+
+#[test]
+fn a_loop_on_many_independent_rows_is_one_vector_function() {
+    assert_eq!(fused(&repeated(&[1000, 3], row_sums)), [Op::Fusion(FusionKind::Loop)]);
+}
+
+#[test]
+fn a_loop_that_mixes_its_rows_stays_a_loop_of_thunks() {
+    let flipped = |b: &mut Builder, x| b.push(Op::Reverse([0].into_iter().collect()), &[x], floats(&[1000, 3]));
+    assert!(fused(&repeated(&[1000, 3], flipped)).contains(&Op::While));
+}

@@ -1,0 +1,153 @@
+"""Programs that get tiles, interiors or lanes, against the same operations run one by one."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def integers(high, *shape):
+    return np.random.default_rng(shape).integers(0, high, shape).astype(np.int32)
+
+
+def assert_close(got, wanted):
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5 * np.abs(b).max(), strict=True)
+
+
+def layer_norm(x, gain):
+    return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5) * gain
+
+
+def attention(q, k, v):
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
+def cross_entropy(logits, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], -1).mean()
+
+
+def two_norms(x, y):
+    a, b = jax.nn.softmax(x), jax.nn.softmax(y)
+    return a + b.sum(0), b * a.max(), jnp.concatenate([a[:, 1:], b[:, :3]], 1)
+
+
+def gradient(function):
+    return lambda *args: jax.grad(lambda *own: (function(*own) ** 2).sum(), range(len(args)))(*args)
+
+
+def max_pool(x):
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+
+def neighbours(x):
+    return sum(jnp.roll(x, (i, j), (0, 1)) * (3 * i + j) for i in (-1, 0, 2) for j in (-1, 0, 1))
+
+
+def forces(x):
+    d = x[:, None] - x[None]
+    return (d / ((d * d).sum(-1, keepdims=True) + 1)).sum(1)
+
+
+def cross_and_unit(a, b):
+    c = jnp.cross(a, b)
+    return c / jnp.linalg.norm(c, axis=-1, keepdims=True), jnp.stack([a[:, 0] * b[:, 1], jnp.exp(a[:, 2])], -1)
+
+
+HEADS = normal(3, 2, 256, 4, 32)
+ARRAY_PROGRAMS = {
+    "softmax": (jax.nn.softmax, normal(6, 50, 333)),
+    "softmax of a prime number of rows": (jax.nn.softmax, normal(127, 1000)),
+    "layer norm": (layer_norm, normal(384, 200), normal(200)),
+    "layer norm's gradient": (gradient(layer_norm), normal(384, 200), normal(200)),
+    "attention": (attention, *HEADS),
+    "attention's gradient": (gradient(attention), *HEADS),
+    "cross entropy": (jax.value_and_grad(cross_entropy), normal(96, 1001), integers(1001, 96)),
+    "row programs that need each other": (two_norms, normal(300, 256), normal(300, 256) * 2),
+    "pooling": (max_pool, normal(2, 21, 30, 19)),
+    "pooling's gradient": (gradient(max_pool), normal(2, 21, 30, 19)),
+    "rolls": (neighbours, normal(70, 45)),
+    "differences": (gradient(lambda x: jnp.diff(x, axis=0)[:, 1:] + jnp.diff(x, axis=1)[1:]), normal(40, 30, 17)),
+    "pairs of points": (forces, normal(150, 3)),
+    "short rows": (cross_and_unit, *normal(2, 1001, 3)),
+    "search": (jnp.searchsorted, np.sort(normal(300)), normal(2000)),
+}
+
+
+@pytest.mark.parametrize("name", ARRAY_PROGRAMS)
+def test_fused_arrays_agree_with_single_operations(name):
+    function, *args = ARRAY_PROGRAMS[name]
+    got = jax.jit(function)(*args)
+    with jax.disable_jit():
+        assert_close(got, function(*map(jnp.asarray, args)))
+
+
+def test_attention_needs_memory_linear_in_its_length():
+    def temporary_bytes(length):
+        x = jax.ShapeDtypeStruct((1, length, 2, 32), jnp.float32)
+        return jax.jit(attention).lower(x, x, x).compile().memory_analysis().temp_size_in_bytes
+
+    assert temporary_bytes(8192) <= 5 * temporary_bytes(2048)
+
+
+def oscillate(y, pushes):
+    def step(y, push):
+        y = y + 0.1 * jnp.stack([y[1], push - jnp.sin(y[0]), y[0] * y[1]])
+        return y, y
+
+    return lax.scan(step, y, pushes)
+
+
+def halve(x, limit):
+    return lax.while_loop(lambda s: (s[0] ** 2).sum() > limit**2 + 1e-3, lambda s: (s[0] * 0.7, s[1] + 1), (x, 0))
+
+
+def shuffle(x, picks):
+    def swap(i, x):
+        j = picks[i]
+        return x.at[i % 3].set(x[j] + TABLE[j + i]).at[j].add(x[i % 3] / 2)
+
+    return lax.fori_loop(0, 40, swap, x)
+
+
+def branch(x, pushes):
+    def step(i, x):
+        x = lax.fori_loop(0, i % 3, lambda _, x: jnp.tanh(MATRIX @ x), x)
+        return lax.cond(i % 2 == 0, lambda x: x + pushes[i], lambda x: x[::-1], x)
+
+    return lax.fori_loop(0, 100, step, x)
+
+
+TABLE, MATRIX = jnp.asarray(normal(100)), normal(3, 3) / 2
+LOOPS = {
+    "scan": (oscillate, lambda n: normal(n, 100)),
+    "while": (halve, lambda n: normal(n)),
+    "indexing": (shuffle, lambda n: integers(3, n, 40)),
+    "nested control": (branch, lambda n: normal(n, 100)),
+}
+
+
+@pytest.mark.parametrize("members", [5, 16, 203])
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_batched_loop_agrees_with_its_members(name, members):
+    function, make = LOOPS[name]
+    first, second = normal(members, 3), make(members)
+    alone = [jax.jit(function)(*member) for member in zip(first, second, strict=True)]
+    assert_close(jax.jit(jax.vmap(function))(first, second), jax.tree.map(lambda *parts: np.stack(parts), *alone))
+
+
+def test_a_loop_over_a_grid_agrees_with_numpy():
+    def step(z, c):
+        return (z * z + c) % 1009, z
+
+    c = integers(1009, 37, 21)
+    wanted = (c, c)
+    for _ in range(200):
+        wanted = step(wanted[0] + wanted[1], c)
+    got = jax.jit(lambda c: lax.fori_loop(0, 200, lambda _, s: step(s[0] + s[1], c), (c, c)))(c)
+    np.testing.assert_array_equal(got, wanted)
