@@ -1,4 +1,4 @@
-//! Dot products, beside the `gemm` and `matrixmultiply` crates when there is one thread.
+//! Dot products, beside the `matrixmultiply` crate when there is one thread.
 
 mod operands;
 
@@ -70,28 +70,16 @@ fn strides([_, m, n, k]: [usize; 4], order: &str) -> [[usize; 2]; 2] {
     [if order.starts_with('t') { [1, m] } else { [k, 1] }, if order.ends_with('t') { [1, k] } else { [n, 1] }]
 }
 
-/// The seconds that `gemm` and `matrixmultiply` take.
-fn baselines(sizes: [usize; 4], order: &str, lhs: &[f32], rhs: &[f32], result: &mut [f32]) -> [f64; 2] {
+/// The seconds that `matrixmultiply` takes.
+fn baseline(sizes: [usize; 4], order: &str, lhs: &[f32], rhs: &[f32], result: &mut [f32]) -> f64 {
     let [_, m, n, k] = sizes;
     let [[a_row, a_column], [b_row, b_column]] = strides(sizes, order).map(|pair| pair.map(|stride| stride as isize));
-    [true, false].map(|uses_gemm| {
-        median_seconds(|| {
-            for ((a, b), c) in lhs.chunks(m * k).zip(rhs.chunks(k * n)).zip(result.chunks_mut(m * n)) {
-                let (a, b, c, c_row) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n as isize);
-                // SAFETY: each chunk is a dense matrix of these sizes.
-                unsafe {
-                    if uses_gemm {
-                        let (no, serial) = (false, gemm::Parallelism::None);
-                        gemm::gemm(
-                            m, n, k, c, 1, c_row, no, a, a_column, a_row, b, b_column, b_row, 0., 1., no, no, no,
-                            serial,
-                        );
-                    } else {
-                        matrixmultiply::sgemm(m, k, n, 1., a, a_row, a_column, b, b_row, b_column, 0., c, c_row, 1);
-                    }
-                }
-            }
-        })
+    median_seconds(|| {
+        for ((a, b), c) in lhs.chunks(m * k).zip(rhs.chunks(k * n)).zip(result.chunks_mut(m * n)) {
+            let (a, b, c, c_row) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n as isize);
+            // SAFETY: each chunk is a dense matrix of these sizes.
+            unsafe { matrixmultiply::sgemm(m, k, n, 1., a, a_row, a_column, b, b_row, b_column, 0., c, c_row, 1) };
+        }
     })
 }
 
@@ -118,9 +106,8 @@ fn measure(bench: &Bench, name: &str, (_, element, sizes, order): Case) {
     let operations = step_operations * batch * m * n * k;
     print!("{}", bench.row(name, seconds, operations, word, lhs.len() + rhs.len() + result.len()));
     if element == F32 && bench.threads.count() == 1 {
-        let seconds = baselines(sizes, order, cast_slice(&lhs), cast_slice(&rhs), cast_slice_mut(&mut result));
-        let [gemm, matrixmultiply] = seconds.map(|seconds| operations as f64 / seconds / 1e9);
-        print!("   gemm {gemm:>5.1}, matrixmultiply {matrixmultiply:>5.1} GFLOP/s");
+        let seconds = baseline(sizes, order, cast_slice(&lhs), cast_slice(&rhs), cast_slice_mut(&mut result));
+        print!("   matrixmultiply {:>5.1} GFLOP/s", operations as f64 / seconds / 1e9);
     }
     println!();
 }

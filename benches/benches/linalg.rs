@@ -21,12 +21,15 @@ const CASES: &[Case] = &[
     ("eigenvectors", Operation::Heevd { lower: true, vectors: true }, 14.0 / 3.0, SPECTRAL),
     ("singular values", Operation::Gesdd { full: false, left: false, right: false }, 8.0 / 3.0, SPECTRAL),
     ("svd", Operation::Gesdd { full: false, left: true, right: true }, 28.0 / 3.0, SPECTRAL),
+    ("general eigenvectors", Operation::Geev { left: false, right: true }, 26.0, &[[1000, 3, 3], [1, 256, 256]]),
 ];
 
 /// `count` random arrays. With a heavy diagonal, a matrix's lower triangle is that of a positive definite one.
 fn random(array: &Array, count: usize, has_heavy_diagonal: bool) -> Scratch<u8> {
     let (len, columns) = (array.dims.iter().product::<usize>(), array.dims.last().copied().unwrap_or(1));
-    let mut bytes = Scratch::new(count * len * if array.element.is_some() { 8 } else { 4 }).unwrap();
+    let mut bytes =
+        Scratch::new(count * len * array.element.map_or(4, |element| if element == Element::C128 { 16 } else { 8 }))
+            .unwrap();
     if array.element.is_some() {
         let mut rng = fastrand::Rng::with_seed(0);
         for (index, entry) in cast_slice_mut::<u8, f64>(&mut bytes).iter_mut().enumerate() {

@@ -52,3 +52,10 @@ fn byte_size(dims: &[usize], element_size: usize) -> Result<usize, PlanError> {
 fn avx2(isa: pjrt_cpu_kernels_base::Isa) -> Option<pulp::x86::V3> {
     pulp::x86::V3::try_new().filter(|_| isa >= pjrt_cpu_kernels_base::Isa::Avx2)
 }
+
+/// As [`avx2`] for AVX-512.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn avx512(isa: pjrt_cpu_kernels_base::Isa) -> Option<pulp::x86::V4> {
+    pulp::x86::V4::try_new().filter(|_| isa >= pjrt_cpu_kernels_base::Isa::Avx512)
+}

@@ -14,6 +14,9 @@ use crate::{Element, Epilogue, Error, convert};
 /// The cycles to convert an element of an operand and read it back.
 const CONVERSION_CYCLES: f64 = 0.25;
 
+/// A product that costs less gains little from threads of its own.
+const SMALL_PRODUCT_CYCLES: f64 = 20_000.0;
+
 /// What the products read in place of an operand.
 enum Preparation {
     Widen,
@@ -125,16 +128,23 @@ pub struct Contraction {
     isa: Isa,
     buffers: [Buffer; 3],
     preparations: [Option<Preparation>; 2],
+    /// The first `large_count` run in turn, each on all threads. The others run side by side.
     products: Vec<Product>,
+    large_count: usize,
     correction: Option<SignCorrection>,
     for_subnormals: Option<Box<Contraction>>,
 }
 
 impl From<Lowering> for Contraction {
-    fn from(Lowering { isa, buffers, preparations, choices, correction, for_subnormals }: Lowering) -> Contraction {
+    fn from(Lowering { isa, buffers, preparations, mut choices, correction, for_subnormals }: Lowering) -> Contraction {
+        let is_small = |choice: &Choice| choice.cycles() < SMALL_PRODUCT_CYCLES;
+        choices.sort_by_key(is_small);
+        let small_cycles: f64 = choices.iter().filter(|choice| is_small(choice)).map(Choice::cycles).sum();
+        let is_shared = small_cycles >= 2.0 * SMALL_PRODUCT_CYCLES;
+        let large_count = choices.iter().filter(|choice| !(is_shared && is_small(choice))).count();
         let products = choices.into_iter().map(Product::from).collect();
         let for_subnormals = for_subnormals.map(|lowering| Box::new(Contraction::from(*lowering)));
-        Contraction { isa, buffers, preparations, products, correction, for_subnormals }
+        Contraction { isa, buffers, preparations, products, large_count, correction, for_subnormals }
     }
 }
 
@@ -161,7 +171,12 @@ impl Contraction {
             let arrays = Pointers { lhs: lhs.as_ptr(), rhs: rhs.as_ptr(), out: out.as_mut_ptr() };
             // SAFETY: the slices are aligned and hold the problems, and `out` is borrowed mutably.
             unsafe {
-                self.products.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
+                let (large, small) = self.products.split_at(self.large_count);
+                large.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
+                if !small.is_empty() {
+                    let arrays = &arrays;
+                    threads.try_run(small.len(), &|index, _| small[index].run(cx.serial(), *arrays, epilogue))?;
+                }
                 self.correction.iter().try_for_each(|correction| correction.apply(cx, arrays))
             }
         };

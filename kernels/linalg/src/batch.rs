@@ -1,11 +1,11 @@
 //! Runs an operation on each problem of a batch in turn.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::Context;
 
 use crate::blas::{Triangle, solve_in_place};
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 use crate::{Operation, Result, Solve, cholesky, lu, qr, spectral, tridiagonal};
 
 pub(crate) const MAX_OPERANDS: usize = 4;
@@ -62,7 +62,7 @@ fn run_one<T: Scalar>(
     [first, second, third, fourth, _]: [&mut [u8]; MAX_RESULTS],
 ) -> Result<Option<i32>> {
     let main = operands[operation.main_operand()];
-    let a = MatRef::from_row_major_slice(main, rows, columns);
+    let a = MatRef::row_major(main, rows, columns);
     Ok(match operation {
         Operation::Cholesky { lower } => {
             let factor = entries_mut(first);
@@ -100,7 +100,7 @@ fn run_one<T: Scalar>(
             let (values, [l, r]) =
                 if T::IS_COMPLEX { ([first, &mut []], [second, third]) } else { ([first, second], [third, fourth]) };
             let vectors = [left.then(|| entries_mut(l)), right.then(|| entries_mut(r))];
-            Some(spectral::general(a, values.map(entries_mut), vectors)?)
+            Some(spectral::general(cx, a, values.map(entries_mut), vectors)?)
         }
         Operation::Gtsv => {
             let mut arrays = [first, second, third, fourth].map(entries_mut::<T>);
@@ -111,7 +111,7 @@ fn run_one<T: Scalar>(
 }
 
 fn view<T: Pod>(bytes: &mut [u8], rows: usize, columns: usize) -> MatMut<'_, T> {
-    MatMut::from_row_major_slice_mut(entries_mut(bytes), rows, columns)
+    MatMut::row_major(entries_mut(bytes), rows, columns)
 }
 
 fn copied<'a, T: Scalar>(
@@ -125,13 +125,13 @@ fn copied<'a, T: Scalar>(
     cx.threads.for_each_chunk(dest, CHUNK_LEN, |index, chunk| {
         chunk.copy_from_slice(&source[index * CHUNK_LEN..][..chunk.len()]);
     });
-    MatMut::from_row_major_slice_mut(dest, rows, columns)
+    MatMut::row_major(dest, rows, columns)
 }
 
 fn solve_triangular<T: Scalar>(cx: Context<'_>, solve: Solve, a: &[T], b: MatMut<'_, T>) -> Result {
     // `x · a = b` is `aᵀ · xᵀ = bᵀ`.
     let b = if solve.left_side { b } else { b.transpose_mut() };
-    let a = MatRef::from_row_major_slice(a, b.nrows(), b.nrows());
+    let a = MatRef::row_major(a, b.nrows(), b.nrows());
     let is_transposed = solve.transpose == solve.left_side;
     let triangle = Triangle {
         matrix: if is_transposed { a.transpose() } else { a },

@@ -1,13 +1,12 @@
 //! The Cholesky factorization.
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::Context;
 
 use crate::blas::{Factor, Part, Triangle, solve_in_place, subtract_product};
 use crate::matrix::copy;
 use crate::panels::{self, Factorization};
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 use crate::{Result, tiny};
 
 /// Factors one triangle in place, and returns `info`.
@@ -17,24 +16,23 @@ pub(crate) fn factor<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, lower: bool) 
     if order <= tiny::MAX_ORDER {
         let mut dense = [T::ZERO; tiny::MAX_ORDER * tiny::MAX_ORDER];
         let dense = &mut dense[..order * order];
-        copy(MatMut::from_row_major_slice_mut(dense, order, order), a.rb(), false);
+        copy(MatMut::row_major(dense, order, order), a.rb(), false);
         let info = tiny::cholesky(dense, order);
-        copy(a, MatRef::from_row_major_slice(dense, order, order), false);
+        copy(a, MatRef::row_major(dense, order, order), false);
         return Ok(info);
     }
     let width = panels::width_for(order);
     Ok(panels::first_failure(panels::factor(cx, &Cholesky, a, width)?.into_iter(), width))
 }
 
-/// Writes zeros to the triangle that is not the factor's, and NaN to the factor if it failed.
+/// Writes zeros to the triangle that is not the factor's, or NaN everywhere if it failed.
 pub(crate) fn clear_other_triangle<T: Scalar>(matrix: &mut [T], order: usize, lower: bool, has_failed: bool) {
+    if has_failed {
+        return matrix.fill(T::not_a_number());
+    }
     for (index, row) in matrix.chunks_exact_mut(order.max(1)).enumerate() {
         let (left, right) = row.split_at_mut(index + usize::from(lower));
-        let (own, other) = if lower { (left, right) } else { (right, left) };
-        other.fill(T::ZERO);
-        if has_failed {
-            own.fill(T::not_a_number());
-        }
+        if lower { right } else { left }.fill(T::ZERO);
     }
 }
 

@@ -28,6 +28,7 @@ mod scalar;
 mod spectral;
 mod tiny;
 mod tridiagonal;
+mod view;
 
 pub use operation::{Array, Element, Operation, Solve};
 pub use plan::{Plan, PlanError};

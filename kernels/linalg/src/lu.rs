@@ -2,16 +2,15 @@
 //!
 //! A panel is factored in a column-major copy, as narrower panels again.
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use num_traits::Float;
 use pjrt_cpu_kernels_base::{Context, Isa};
 
 use crate::Result;
 use crate::blas::{self, Factor, Part, Triangle, for_column_blocks, solve_in_place, subtract_product};
-use crate::matrix::{Matrix, column_mut, copy};
+use crate::matrix::{Matrix, copy};
 use crate::panels::{self, Factorization};
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 
 /// The widest panel that is factored a column at a time.
 const NARROW: usize = 16;
@@ -49,12 +48,7 @@ fn factor_in_panels<T: Scalar>(cx: Context<'_>, mut a: MatMut<'_, T>, width: usi
 /// Makes the swaps from the one at `first` on.
 fn swap_rows<T>(mut a: MatMut<'_, T>, swaps: &[usize], first: usize) {
     for (row, &other) in swaps.iter().enumerate().skip(first).filter(|&(row, &other)| row != other) {
-        let (upper, lower) = a.rb_mut().transpose_mut().split_at_col_mut(other);
-        if upper.row_stride() == 1 {
-            column_mut(upper, row).swap_with_slice(column_mut(lower, 0));
-        } else {
-            upper.col_mut(row).iter_mut().zip(lower.col_mut(0).iter_mut()).for_each(|(a, b)| std::mem::swap(a, b));
-        }
+        a.swap_rows(row, other);
     }
 }
 
@@ -96,7 +90,7 @@ impl<T: Scalar> Factorization<T> for Lu {
 }
 
 fn factor_columns<T: Scalar>(isa: Isa, panel: MatMut<'_, T>) -> Outcome {
-    let mut columns: Vec<&mut [T]> = panel.col_iter_mut().map(|column| column_mut(column.as_mat_mut(), 0)).collect();
+    let mut columns: Vec<&mut [T]> = panel.into_columns().collect();
     let mut outcome = Outcome { swaps: Vec::with_capacity(columns.len()), info: 0 };
     for k in 0..columns.len() {
         let row = k + blas::largest(isa, &columns[k][k..]);

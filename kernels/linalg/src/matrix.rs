@@ -1,11 +1,10 @@
 //! Working matrices, and copies between views.
 
-use faer::prelude::ReborrowMut;
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::Scratch;
 
 use crate::Result;
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 
 /// A column-major matrix whose columns are aligned, and padded to an odd number of cache lines.
 pub(crate) struct Matrix<T> {
@@ -17,6 +16,7 @@ pub(crate) struct Matrix<T> {
 
 impl<T: Scalar> Matrix<T> {
     /// The contents are arbitrary.
+    #[inline(never)]
     pub fn new(rows: usize, columns: usize) -> Result<Self> {
         let line = 64 / size_of::<T>();
         let stride = (rows.div_ceil(line) | 1) * line;
@@ -36,11 +36,11 @@ impl<T: Scalar> Matrix<T> {
     }
 
     pub fn view(&self) -> MatRef<'_, T> {
-        MatRef::from_column_major_slice(&self.data, self.stride, self.columns).subrows(0, self.rows)
+        MatRef::row_major(&self.data, self.columns, self.stride).transpose().subrows(0, self.rows)
     }
 
     pub fn view_mut(&mut self) -> MatMut<'_, T> {
-        MatMut::from_column_major_slice_mut(&mut self.data, self.stride, self.columns).subrows_mut(0, self.rows)
+        MatMut::row_major(&mut self.data, self.columns, self.stride).transpose_mut().subrows_mut(0, self.rows)
     }
 
     pub fn column(&self, index: usize) -> &[T] {
@@ -59,12 +59,8 @@ impl<T: Scalar> Matrix<T> {
     }
 }
 
-/// A column of a view whose columns are contiguous.
-pub(crate) fn column_mut<T>(view: MatMut<'_, T>, index: usize) -> &mut [T] {
-    view.col_mut(index).try_as_col_major_mut().expect("the column is contiguous").as_slice_mut()
-}
-
 /// Copies between views of one shape and any strides.
+#[inline(never)]
 pub(crate) fn copy<T: Scalar>(mut dest: MatMut<'_, T>, mut source: MatRef<'_, T>, conjugate: bool) {
     const BLOCK: usize = 16;
     assert_eq!(dest.shape(), source.shape());
@@ -78,7 +74,7 @@ pub(crate) fn copy<T: Scalar>(mut dest: MatMut<'_, T>, mut source: MatRef<'_, T>
     for first in (0..rows).step_by(block) {
         let len = block.min(rows - first);
         for column in 0..columns {
-            let (to, from) = (dest.rb_mut().ptr_at_mut(first, column), source.ptr_at(first, column));
+            let (to, from) = (dest.ptr_at_mut(first, column), source.ptr_at(first, column));
             // SAFETY: `len` rows of this column are within both views, and a mutable view overlaps no other.
             unsafe {
                 if is_contiguous {
@@ -93,12 +89,13 @@ pub(crate) fn copy<T: Scalar>(mut dest: MatMut<'_, T>, mut source: MatRef<'_, T>
     }
 }
 
+#[inline(never)]
 pub(crate) fn fill<T: Scalar>(mut view: MatMut<'_, T>, value: T) {
     if view.row_stride().abs() > view.col_stride().abs() {
         view = view.transpose_mut();
     }
-    for column in view.col_iter_mut() {
-        column.iter_mut().for_each(|entry| *entry = value);
+    for column in 0..view.ncols() {
+        (0..view.nrows()).for_each(|row| view[(row, column)] = value);
     }
 }
 

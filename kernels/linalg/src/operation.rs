@@ -61,7 +61,7 @@ pub struct Solve {
 /// A routine, named as in LAPACK. Its `info` result is zero on success, and vectors that are not asked for are left unwritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
-    /// `a` to its Cholesky factor, with zeros in the other triangle, or NaN in its own if `a` is not positive definite.
+    /// `a` to its Cholesky factor, with zeros in the other triangle, or NaN everywhere if `a` is not positive definite.
     Cholesky {
         /// Whether the lower triangle is read and written.
         lower: bool,

@@ -5,12 +5,11 @@
 
 use std::sync::OnceLock;
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::Context;
 
 use crate::Result;
 use crate::blas::{TASK_COST, for_column_blocks};
+use crate::view::{MatMut, MatRef};
 
 /// The steps of a factorization. Every view starts at the row of the panel's first diagonal entry.
 pub(crate) trait Factorization<T>: Sync {

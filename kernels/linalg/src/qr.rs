@@ -2,8 +2,6 @@
 //!
 //! A reflection is `I - tau · v · vᴴ`. Its vector starts with a one, which is not stored.
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use num_traits::Float;
 use pjrt_cpu_kernels_base::{Context, Isa};
 
@@ -12,6 +10,7 @@ use crate::blas::{self, Factor, Part, for_column_blocks, shared_width, subtract_
 use crate::matrix::{Matrix, copy, fill_identity};
 use crate::panels::{self, Factorization};
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 
 /// The number of reflections that are applied as one.
 const WIDTH: usize = 32;

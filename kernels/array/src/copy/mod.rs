@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod tile;
 
 use std::ops::Range;
@@ -15,7 +17,9 @@ use tile::{Axis, Tile};
 const TILE_BYTES: usize = 16 << 10;
 /// The least that a tile writes in one run, where the array allows.
 const RUN_BYTES: usize = 64;
-/// A transpose this large does not stay in cache. It goes through a buffer, in tiles that read and write runs of these lengths.
+/// The runs that a tile of a wide matrix reads and writes. Long writes let the hardware fetch their lines ahead.
+const WIDE_RUNS: [usize; 2] = [256, 512];
+/// A transpose this large does not stay in cache, so it is written past it, in tiles with these runs.
 const STREAMED_BYTES: usize = 12 << 20;
 const STREAMED_RUNS: [usize; 2] = [2048, 512];
 const TASK_BYTES: usize = 64 << 10;
@@ -76,15 +80,12 @@ impl StridedCopy {
         let densest = (0..loops.len()).rev().min_by_key(|&axis| loops[axis].source.unsigned_abs());
         let rows = densest.map_or(Axis::SINGLE, |axis| loops.remove(axis));
         let tiled = [loops.pop().unwrap_or(Axis::SINGLE), rows, columns];
-        let is_streamed = dest_len >= STREAMED_BYTES
-            && matches!(unit, 4 | 8 | 16)
+        let is_wide = matches!(unit, 4 | 8 | 16)
             && rows.source == unit as isize
             && rows.len.min(columns.len) * unit >= STREAMED_RUNS[1];
-        let tile_lens = if is_streamed {
-            [1, STREAMED_RUNS[0] / unit, STREAMED_RUNS[1] / unit]
-        } else {
-            tile_lens(tiled, unit.max(1))
-        };
+        let is_streamed = is_wide && dest_len >= STREAMED_BYTES;
+        let [read, written] = if is_streamed { STREAMED_RUNS } else { WIDE_RUNS };
+        let tile_lens = if is_wide { [1, read / unit, written / unit] } else { tile_lens(tiled, unit.max(1)) };
         loops.extend(tiled.iter().zip(tile_lens).map(|(axis, len)| axis.in_steps_of(len)));
         let tiles = loops.iter().map(|axis| axis.len).product();
         StridedCopy { unit, tiled, tile_lens, is_streamed, loops, tiles, origin, source_len, dest_len }
@@ -145,6 +146,9 @@ impl StridedCopy {
                 }
                 tile.advance(axis, -(std::mem::take(index) as isize));
             }
+        }
+        if self.is_streamed {
+            tile::store_fence();
         }
     }
 }

@@ -44,7 +44,10 @@ impl Tile {
     pub unsafe fn copy(self, isa: Isa) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the caller's promise.
-        if crate::avx2(isa).is_some_and(|simd| unsafe { super::avx2::try_transpose(simd, self) }) {
+        if unsafe {
+            crate::avx512(isa).is_some_and(|simd| super::avx512::try_transpose(simd, self, false))
+                || crate::avx2(isa).is_some_and(|simd| super::avx2::try_transpose(simd, self))
+        } {
             return;
         }
         #[cfg(not(target_arch = "x86_64"))]
@@ -67,12 +70,18 @@ impl Tile {
         }
     }
 
-    /// Transposes a tile of one layer into a buffer, a few source rows at a time, and writes that out past the cache.
+    /// Transposes a tile of one layer, and writes it past the cache. A store fence must follow.
     ///
     /// # Safety
     /// As for [`Tile::copy`].
     pub unsafe fn stream(self, isa: Isa) {
-        const BAND: usize = 8;
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the caller's promise.
+        if crate::avx512(isa).is_some_and(|simd| unsafe { super::avx512::try_transpose(simd, self, true) }) {
+            return;
+        }
+        // Lines are put together in a buffer, from a few source rows at a time.
+        const BAND: usize = 16;
         let [layers, rows, columns] = self.axes;
         let (run, stride) = (columns.len * self.unit, (columns.len * self.unit).next_multiple_of(128) + 64);
         let Ok(mut buffer) = Scratch::<u8>::new(rows.len * stride) else {
@@ -96,11 +105,6 @@ impl Tile {
                 std::slice::from_raw_parts_mut(self.dest.offset(row as isize * rows.dest), run)
             });
         }
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 CPU has the instruction.
-        unsafe {
-            std::arch::x86_64::_mm_sfence()
-        };
     }
 
     /// # Safety
@@ -154,4 +158,13 @@ fn write_uncached(source: &[u8], dest: &mut [u8]) {
 #[cfg(not(target_arch = "x86_64"))]
 fn write_uncached(source: &[u8], dest: &mut [u8]) {
     dest.copy_from_slice(source);
+}
+
+/// Orders earlier writes that went past the cache before later ones.
+pub(super) fn store_fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence()
+    };
 }

@@ -211,7 +211,7 @@ fn scan_block<T: Element, M: Monoid>(isa: Isa, reverse: bool, offset: T, input: 
 }
 
 /// Continues a block whose elements so far have `total`.
-#[inline]
+#[inline(never)]
 fn scan_one_by_one<T: Element, M: Monoid>(reverse: bool, offset: T, mut total: T, input: &[T], output: &mut [T]) -> T {
     let mut pairs = input.iter().zip(output);
     while let Some((&element, result)) = if reverse { pairs.next_back() } else { pairs.next() } {

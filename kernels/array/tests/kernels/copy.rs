@@ -1,5 +1,6 @@
 use fastrand::Rng;
 use pjrt_cpu_kernels_array::{PlanError, StridedCopy};
+use pjrt_cpu_kernels_base::Scratch;
 
 use crate::contexts;
 
@@ -16,9 +17,10 @@ fn check(copy: &StridedCopy, dims: &[usize], strides: &[isize], size: usize) {
         expected.extend_from_slice(&source[offset as usize..][..size]);
     }
     for cx in contexts() {
-        let mut dest = vec![0xaa; expected.len()];
+        let mut dest = Scratch::new(expected.len()).unwrap();
+        dest.fill(0xaa);
         copy.run(cx, &source, &mut dest);
-        assert!(dest == expected, "{dims:?} by {strides:?}, {size} bytes, {cx:?}");
+        assert!(*dest == expected, "{dims:?} by {strides:?}, {size} bytes, {cx:?}");
     }
 }
 
@@ -43,6 +45,7 @@ fn matrices_around_tile_edges() {
 #[test]
 fn matrices_too_large_for_the_cache() {
     check_transpose(&[1795, 1801], &[1, 0], 4);
+    check_transpose(&[1032, 1531], &[1, 0], 8);
     check_transpose(&[3, 520, 512], &[0, 2, 1], 16);
 }
 

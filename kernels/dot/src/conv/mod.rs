@@ -39,7 +39,7 @@ pub struct ConvolutionDimensions<'a> {
 pub struct Convolution {
     buffers: [Buffer; 3],
     /// Tried first, where it is cheaper than the direct sums.
-    winograd: Option<Winograd>,
+    winograd: Option<Box<dyn Winograd>>,
     padding: Option<Padding>,
     contraction: Contraction,
 }
@@ -57,8 +57,7 @@ impl Convolution {
         let buffers = arrays.buffers()?;
         arrays.check()?;
         let direct = arrays.direct(isa)?;
-        let winograd = Winograd::new(isa, &arrays)
-            .filter(|winograd| winograd.cycles() * crate::method::knob("WC", 1) as f64 <= direct.cycles);
+        let winograd = winograd::plan(isa, &arrays).filter(|winograd| winograd.cycles() <= direct.cycles);
         Ok(Convolution { buffers, winograd, padding: direct.padding, contraction: direct.lowering.into() })
     }
 

@@ -158,7 +158,3 @@ unsafe fn gather_words(word: usize, from: *const u8, offsets: &[isize], to: *mut
         }
     }
 }
-
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

@@ -8,7 +8,7 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Steps, Table};
-use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, knob, row_vectors};
+use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
 use crate::axes::{Axis, Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense};
 use crate::micro::pack::{Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
@@ -43,7 +43,7 @@ impl RhsAccess {
         let most_rows = if depth <= steps_in_cache {
             64
         } else if steps_in_cache >= SHORTEST_BLOCK {
-            knob("FEW", 32)
+            32
         } else {
             0
         };
@@ -51,17 +51,18 @@ impl RhsAccess {
         Some(if is_in_place { RhsAccess::InPlace(step) } else { RhsAccess::PackedRows })
     }
 
-    fn cycles_per_element(self, problem: &Problem, word: usize) -> f64 {
-        let word = word as isize;
-        let scale = word as f64 / 4.0;
-        match self {
-            RhsAccess::InPlace(_) => 0.0,
-            RhsAccess::PackedRows => 0.4 * scale,
-            RhsAccess::PackedAny => match (problem.columns.last(), problem.depth.last()) {
-                (Some(run), _) if run.stride.rhs == word && run.size >= 8 => 0.45 * scale + 6.0 / run.size as f64,
-                (_, Some(run)) if run.stride.rhs == word && run.size >= 4 => 0.5 * scale + 2.0 / run.size as f64,
-                _ => 1.3,
-            },
+    /// The cycles to pack one register.
+    fn cycles(self, problem: &Problem, tools: Tools) -> f64 {
+        let (word, lanes) = (tools.word() as isize, tools.kernels.lanes as f64);
+        let writing = lanes * word as f64 / 20.0;
+        let (Some(run), RhsAccess::PackedAny) = (problem.columns.last(), self) else {
+            return if matches!(self, RhsAccess::InPlace(_)) { 0.0 } else { writing };
+        };
+        let loads = (run.stride.rhs / word) as f64 + lanes / run.size as f64;
+        match problem.depth.last() {
+            _ if run.stride.rhs > 0 && loads <= lanes / 3.0 => writing + 1.5 * loads,
+            Some(run) if run.stride.rhs == word && run.size >= 4 => writing + lanes * (0.2 + 2.0 / run.size as f64),
+            _ => 1.3 * lanes,
         }
     }
 }
@@ -70,7 +71,7 @@ impl RhsAccess {
 fn packs_lhs(problem: &Problem, tools: Tools) -> bool {
     let step = problem.depth.last().map_or(0, |axis| axis.stride.lhs.unsigned_abs());
     let span = count(&problem.depth).saturating_mul(step);
-    step >= 64 && span > NEAR_BYTES && count(&problem.columns) > knob("PL", 4) * tools.kernels.panel_width()
+    step >= 64 && span > NEAR_BYTES && count(&problem.columns) > 4 * tools.kernels.panel_width()
 }
 
 fn small_group(problem: &Problem, tools: Tools) -> Option<usize> {
@@ -90,7 +91,7 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     let calls = if small_group(problem, tools).is_some() { 8.0 * tiles } else { 40.0 + 15.0 * tiles };
     let overhead = calls + rows * vectors;
     let lhs_packing = if packs_lhs(problem, tools) { 0.5 * rows * (columns / 256.0).ceil() } else { 0.0 };
-    let rhs_packing = access.cycles_per_element(problem, tools.word()) * vectors * tools.kernels.lanes as f64;
+    let rhs_packing = access.cycles(problem, tools) * vectors;
     let cycles = batch * (overhead + depth * (step + lhs_packing + rhs_packing));
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
 }
@@ -100,12 +101,12 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
     // CPUs with wider vectors have larger second-level caches.
-    let block_bytes = if tools.kernels.lanes * word > 32 { knob("BB", 512) << 10 } else { 256 << 10 };
+    let block_bytes = if tools.kernels.lanes * word > 32 { 512 << 10 } else { 256 << 10 };
     let (depth_limit, column_limit) = match access {
         RhsAccess::InPlace(step) => ((NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1), columns),
         _ => {
             let deepest = block_bytes / (columns.next_multiple_of(width) * word);
-            let depth_limit = deepest.clamp(knob("KC", 256), 768);
+            let depth_limit = deepest.clamp(256, 768);
             let steps = even_block(depth, depth_limit, 1).min(depth).max(64);
             (depth_limit, block_bytes / (steps * word))
         }

@@ -4,7 +4,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
-use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
+use crate::axes::{Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
 use crate::micro::vector::{INNER_COLUMNS, InnerProducts, ROW_SUM_VECTORS, RowSum};
 use crate::problem::Problem;
 
@@ -26,7 +26,7 @@ pub fn row_sum_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     order_by(&mut problem.depth, |stride| stride.rhs);
     let [batch, rows, _, depth] = float_sizes(&problem);
     let vectors = row_vectors(&problem, tools);
-    let cycles = batch * rows * (25.0 + vectors + depth * (1.2 * vectors + 0.5));
+    let cycles = batch * rows * (15.0 + vectors + depth * (1.2 * vectors + 0.5));
     Some(Offer { problem, cycles, staged: false, build: build_row_sums })
 }
 
@@ -55,21 +55,23 @@ impl Method for RowSums {
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
         let mut spare = Table::default();
-        for matrix in grid.batch.walk(block.batch.clone()) {
+        // Short sums would spend their time in calls, so the microkernel takes the loop that is innermost here.
+        let is_one_call = block.rows.len() == 1 && block.depth.len() <= self.depth_block;
+        let group = if is_one_call && block.columns.len() <= NEAR_BYTES / 4 { block.batch.len() } else { 1 };
+        for (matrix, batch) in blocks(block.batch.clone(), group).flat_map(|batch| grid.batch.runs(batch)) {
             for columns in blocks(block.columns.clone(), NEAR_BYTES / 4) {
+                let [rhs, out] = [self.tools.rhs_size(), self.tools.word()].map(|size| (columns.start * size) as isize);
                 for depth in blocks(block.depth.clone(), self.depth_block) {
                     let accumulate = depth.start > block.depth.start;
                     let steps = self.depth.steps(depth, &mut spare);
-                    for row in grid.rows.walk(block.rows.clone()) {
-                        let at = at + matrix + steps.origin + row;
+                    for (row, rows) in grid.rows.runs(block.rows.clone()) {
                         let args = RowSum {
-                            weights: at.lhs,
+                            at: at + matrix + steps.origin + row + Offsets { lhs: 0, rhs, out },
+                            repeat: if batch.size > 1 { batch } else { rows },
                             weight_offsets: steps.lhs,
-                            matrix: at.rhs.wrapping_add(columns.start * self.tools.rhs_size()),
                             row_offsets: steps.rhs,
                             slides: self.slides,
                             columns: columns.len(),
-                            out: at.out.wrapping_add(columns.start * self.tools.word()),
                             accumulate,
                         };
                         // SAFETY: the caller's promise covers this part of the block.

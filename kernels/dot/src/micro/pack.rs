@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::CACHE_LINE;
 use super::tile::{Rows, TILE_ROWS};
 use crate::axes::{Offsets, are_consecutive};
-use crate::simd::{Arithmetic, Register, RegisterOf, Routine, Source, prefetch};
+use crate::simd::{Arithmetic, Picks, Register, RegisterOf, Routine, Source, prefetch};
 
 /// How many steps ahead a source row is prefetched. Rows are too short for the hardware to get going.
 const PREFETCH_STEPS: usize = 4;
@@ -84,7 +84,7 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
                         let from = pack.from.wrapping_offset(offset + columns[0]);
                         M::Register::load_first(from, columns.len()).store(to.add(row * step));
                     }
-                } else {
+                } else if !Self::try_merge(pack, columns, to, step) {
                     Self::gather(pack, columns, to, step);
                 }
             }
@@ -92,7 +92,43 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
     }
 }
 
+/// The most loads that are merged into one register.
+const MOST_LOADS: usize = 5;
+
 impl<M: Arithmetic> PackAnyKernel<M> {
+    /// Packs columns that a few loads of a register cover, as the pixels under a strided or narrow image's tap do.
+    #[inline(always)]
+    unsafe fn try_merge(pack: &Pack, columns: &[isize], to: *mut u8, step: usize) -> bool {
+        let (mut loads, mut count) = ([(0, Picks { sources: [-1; 16], written: 0, read: 0 }); MOST_LOADS], 0);
+        let quarters = M::Register::WORD / 4;
+        for (lane, &column) in columns.iter().enumerate() {
+            if count == 0 || (column - loads[count - 1].0) as usize >= M::Register::BYTES {
+                if count == MOST_LOADS.min(M::Register::LANES / 3) {
+                    return false;
+                }
+                loads[count].0 = column;
+                count += 1;
+            }
+            let (start, picks) = &mut loads[count - 1];
+            for quarter in 0..quarters {
+                let (source, dest) = ((column - *start) as usize / 4 + quarter, lane * quarters + quarter);
+                picks.sources[dest] = source as i32;
+                (picks.written, picks.read) = (picks.written | 1 << dest, picks.read | 1 << source);
+            }
+        }
+        // SAFETY: the caller promises that the columns, and so all between them, and their panel are in bounds.
+        unsafe {
+            for (row, &offset) in (*pack.depth).iter().enumerate() {
+                let mut merged = M::Register::zero();
+                for (start, picks) in &loads[..count] {
+                    merged = merged.merge(pack.from.wrapping_offset(offset + start), picks);
+                }
+                merged.store(to.add(row * step));
+            }
+        }
+        true
+    }
+
     #[inline(always)]
     unsafe fn gather(pack: &Pack, columns: &[isize], mut to: *mut u8, step: usize) {
         // Spare lanes repeat a real column.

@@ -9,7 +9,9 @@ use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
 use super::tile::{Tile, TileKernel};
 use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
-use super::winograd::{InputKernel, InputPatch, OutputKernel, OutputPatch, Weights, WeightsKernel};
+use super::winograd::{
+    GradientKernel, InputKernel, OutputKernel, OutputPatch, Taps, TapsKernel, Transform, Weights, WeightsKernel,
+};
 use crate::Element;
 use crate::grouped::Grouping;
 use crate::simd::portable::Portable;
@@ -36,7 +38,9 @@ pub struct StreamingKernels {
 }
 
 pub struct WinogradKernels {
-    pub input: Kernel<InputPatch>,
+    pub input: Kernel<Transform>,
+    pub gradient: Kernel<Transform>,
+    pub taps: Kernel<Taps>,
     pub weights: Kernel<Weights>,
     pub output: Kernel<OutputPatch>,
 }
@@ -141,6 +145,8 @@ const fn f32_table<M: Arithmetic<Scalar = f32>>(
 ) -> Kernels {
     let winograd = WinogradKernels {
         input: M::call::<InputKernel<M>>,
+        gradient: M::call::<GradientKernel<M>>,
+        taps: M::call::<TapsKernel<M>>,
         weights: M::call::<WeightsKernel<M>>,
         output: M::call::<OutputKernel<M>>,
     };

@@ -3,18 +3,20 @@
 use std::marker::PhantomData;
 
 use super::{load_row, store_row};
+use crate::axes::{Axis, Pointers};
 use crate::simd::{Arithmetic, Native, Register, RegisterOf, Routine, Scalar, Source};
 
 /// A weighted sum of matrix rows, whose elements are consecutive.
 pub struct RowSum {
-    pub weights: *const u8,
+    /// The weights, the matrix and the result.
+    pub at: Pointers,
+    /// The loop over sums that are alike.
+    pub repeat: Axis,
     pub weight_offsets: *const [isize],
-    pub matrix: *const u8,
     pub row_offsets: *const [isize],
     /// Whether each row starts one element after the last, as under a filter that slides along a signal.
     pub slides: bool,
     pub columns: usize,
-    pub out: *mut u8,
     pub accumulate: bool,
 }
 
@@ -28,65 +30,74 @@ impl<S: Source> Routine for RowSumKernel<S> {
 
     #[inline(always)]
     unsafe fn run(args: &RowSum) {
+        for index in 0..args.repeat.size {
+            // SAFETY: the caller's promise.
+            unsafe { Self::sum(args, args.at + args.repeat.stride * index) };
+        }
+    }
+}
+
+impl<S: Source> RowSumKernel<S> {
+    #[inline(always)]
+    unsafe fn sum(args: &RowSum, at: Pointers) {
         let lanes = RegisterOf::<S>::LANES;
         let mut done = 0;
         // SAFETY: the panels stay within `columns`, and the caller promises the rest.
         unsafe {
             while args.columns - done >= ROW_SUM_VECTORS * lanes {
-                Self::panel::<ROW_SUM_VECTORS, 1, false>(args, done, lanes);
+                Self::panel::<ROW_SUM_VECTORS, 1, false>(args, at, done, lanes);
                 done += ROW_SUM_VECTORS * lanes;
             }
             while done < args.columns {
                 let width = (args.columns - done).min(4 * lanes);
                 let last_lanes = (width - 1) % lanes + 1;
                 match width.div_ceil(lanes) {
-                    1 => Self::panel::<1, 4, true>(args, done, last_lanes),
-                    2 => Self::panel::<2, 4, true>(args, done, last_lanes),
-                    3 => Self::panel::<3, 2, true>(args, done, last_lanes),
-                    _ => Self::panel::<4, 2, true>(args, done, last_lanes),
+                    1 => Self::panel::<1, 4, true>(args, at, done, last_lanes),
+                    2 => Self::panel::<2, 4, true>(args, at, done, last_lanes),
+                    3 => Self::panel::<3, 2, true>(args, at, done, last_lanes),
+                    _ => Self::panel::<4, 2, true>(args, at, done, last_lanes),
                 }
                 done += width;
             }
         }
     }
-}
 
-impl<S: Source> RowSumKernel<S> {
     /// Sums `N` registers of columns. A narrow panel keeps several `SETS` of sums, which take turns.
     #[inline(always)]
     unsafe fn panel<const N: usize, const SETS: usize, const PARTIAL: bool>(
         args: &RowSum,
+        at: Pointers,
         column: usize,
         last_lanes: usize,
     ) {
         // SAFETY: the caller promises that the panel is in bounds.
         unsafe {
-            let matrix = args.matrix.wrapping_add(column * S::SIZE);
+            let matrix = at.rhs.wrapping_add(column * S::SIZE);
             let mut sets = [[RegisterOf::<S>::zero(); N]; SETS];
             let (mut weights, mut rows) = (&*args.weight_offsets, &*args.row_offsets);
             if !PARTIAL && args.slides {
-                Self::slide::<N, 4>(args, matrix, &mut weights, &mut rows, &mut sets[0]);
-                Self::slide::<N, 2>(args, matrix, &mut weights, &mut rows, &mut sets[0]);
+                Self::slide::<N, 4>(at, matrix, &mut weights, &mut rows, &mut sets[0]);
+                Self::slide::<N, 2>(at, matrix, &mut weights, &mut rows, &mut sets[0]);
             }
             let (weight_turns, last_weights) = weights.as_chunks::<SETS>();
             let (row_turns, last_rows) = rows.as_chunks::<SETS>();
             for (weights, rows) in weight_turns.iter().zip(row_turns) {
                 for (set, sums) in sets.iter_mut().enumerate() {
                     let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(rows[set]), last_lanes);
-                    Self::add_row(sums, args.weights.wrapping_offset(weights[set]), row);
+                    Self::add_row(sums, at.lhs.wrapping_offset(weights[set]), row);
                 }
             }
             let mut sums = sets[0];
             for (&weight, &row) in last_weights.iter().zip(last_rows) {
                 let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(row), last_lanes);
-                Self::add_row(&mut sums, args.weights.wrapping_offset(weight), row);
+                Self::add_row(&mut sums, at.lhs.wrapping_offset(weight), row);
             }
             for set in &sets[1..] {
                 for (index, sum) in sums.iter_mut().enumerate() {
                     *sum = S::Math::add(*sum, set[index]);
                 }
             }
-            let to = args.out.add(column * RegisterOf::<S>::WORD);
+            let to = at.out.add(column * RegisterOf::<S>::WORD);
             store_row::<S::Math, N, PARTIAL>(sums, to, last_lanes, args.accumulate);
         }
     }
@@ -95,7 +106,7 @@ impl<S: Source> RowSumKernel<S> {
     /// Rows that start a whole register apart are made of the same registers, so one load serves `SHARE` rows.
     #[inline(always)]
     unsafe fn slide<const N: usize, const SHARE: usize>(
-        args: &RowSum,
+        at: Pointers,
         matrix: *const u8,
         weights: &mut &[isize],
         rows: &mut &[isize],
@@ -108,7 +119,7 @@ impl<S: Source> RowSumKernel<S> {
                 unsafe {
                     let mut shared = [RegisterOf::<S>::zero(); SHARE];
                     for (index, weight) in shared.iter_mut().enumerate() {
-                        *weight = RegisterOf::<S>::splat(args.weights.wrapping_offset(weights[first + index * lanes]));
+                        *weight = RegisterOf::<S>::splat(at.lhs.wrapping_offset(weights[first + index * lanes]));
                     }
                     for (index, sum) in sums.iter_mut().enumerate() {
                         for (later, &weight) in shared.iter().enumerate() {

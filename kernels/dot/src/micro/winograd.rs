@@ -46,6 +46,24 @@ impl<M: Arithmetic<Scalar = f32>> Lines<M> {
         }
     }
 
+    /// The transpose of [`Lines::output`], but for the sign of the last entry.
+    #[inline(always)]
+    unsafe fn gradient(&self, [a, b]: [M::Register; 2]) -> [M::Register; 4] {
+        // SAFETY: the caller promises the instructions.
+        unsafe { [a, M::add(a, b), self.subtract(a, b), b] }
+    }
+
+    /// The transpose of [`Lines::kernel`], with that sign.
+    #[inline(always)]
+    unsafe fn taps(&self, [a, b, c, d]: [M::Register; 4]) -> [M::Register; 3] {
+        // SAFETY: the caller promises the instructions.
+        unsafe {
+            let zero = M::Register::zero();
+            let middle = M::add_product(zero, M::add(b, c), self.half);
+            [M::add(a, middle), M::add_product(zero, self.subtract(b, c), self.half), self.subtract(middle, d)]
+        }
+    }
+
     #[inline(always)]
     unsafe fn output(&self, [a, b, c, d]: [M::Register; 4]) -> [M::Register; 2] {
         // SAFETY: the caller promises the instructions.
@@ -61,55 +79,151 @@ unsafe fn store_planes<R: Register>(line: [R; 4], row: usize, to: *mut u8, plane
     }
 }
 
-/// A 4 × 4 patch of the input, with a whole number of registers of channels.
-pub struct InputPatch {
-    /// The first channel of each pixel, row by row. Padding is null.
-    pub pixels: [*const u8; PLANES],
+/// Column `column` of the square that the planes hold.
+#[inline(always)]
+unsafe fn load_planes<R: Register>(column: usize, from: *const u8, plane_step: usize) -> [R; 4] {
+    let (top, down) = (from.wrapping_add(column * plane_step), 4 * plane_step);
+    // SAFETY: the caller promises that the planes are in bounds.
+    unsafe { [R::load(top), R::load(top.add(down)), R::load(top.add(2 * down)), R::load(top.add(3 * down))] }
+}
+
+/// A small square of an image, with a whole number of registers of channels.
+#[derive(Clone, Copy)]
+pub struct Patch {
+    /// The first channel of the first pixel, which need not exist.
+    pub start: *mut u8,
+    pub pixel_steps: [usize; 2],
+    /// A bit for each row, and for each column, that lies within the image.
+    pub within: [u32; 2],
     pub vectors: usize,
-    /// The bytes from `TILE_VECTORS` registers of channels to the next.
-    pub panel_step: usize,
-    pub to: *mut u8,
+    /// The bytes between channels if it is written, and between `TILE_VECTORS` registers of them if it is read.
+    pub channel_step: usize,
+}
+
+impl Patch {
+    #[inline(always)]
+    fn pixel(&self, y: usize, x: usize) -> *mut u8 {
+        self.start.wrapping_add(y * self.pixel_steps[0] + x * self.pixel_steps[1])
+    }
+
+    #[inline(always)]
+    fn has(&self, y: usize, x: usize) -> bool {
+        (self.within[0] >> y) & (self.within[1] >> x) & 1 != 0
+    }
+
+    /// One register of each pixel of column `x`. Unless the patch `IS_WHOLE`, missing pixels are zero.
+    #[inline(always)]
+    unsafe fn column<M: Arithmetic, const SIDE: usize, const IS_WHOLE: bool>(
+        &self,
+        x: usize,
+        vector: usize,
+    ) -> [M::Register; SIDE] {
+        let offset = vector / M::TILE_VECTORS * self.channel_step + vector % M::TILE_VECTORS * M::Register::BYTES;
+        // SAFETY: the caller promises that the pixels within the image are in bounds.
+        unsafe {
+            let mut column = [M::Register::zero(); SIDE];
+            for (y, value) in column.iter_mut().enumerate() {
+                if IS_WHOLE || self.has(y, x) {
+                    *value = M::Register::load(self.pixel(y, x).add(offset));
+                }
+            }
+            column
+        }
+    }
+}
+
+/// A patch, and its place in the planes.
+#[derive(Clone, Copy)]
+pub struct Transform {
+    pub patch: Patch,
+    pub planes: *mut u8,
     pub plane_step: usize,
 }
 
+/// Takes a 4 × 4 patch of the input to the planes.
 pub struct InputKernel<M>(PhantomData<M>);
 
 impl<M: Arithmetic<Scalar = f32>> Routine for InputKernel<M> {
-    type Args = InputPatch;
+    type Args = Transform;
 
     #[inline(always)]
-    unsafe fn run(patch: &InputPatch) {
-        // SAFETY: the caller's promise, and null pixels are not read.
+    unsafe fn run(args: &Transform) {
+        // SAFETY: the caller's promise.
         unsafe {
-            if patch.pixels.iter().any(|pixel| pixel.is_null()) {
-                Self::transform::<true>(patch)
-            } else {
-                Self::transform::<false>(patch)
-            }
+            if args.patch.within == [0xf; 2] { Self::transform::<true>(*args) } else { Self::transform::<false>(*args) }
         }
     }
 }
 
 impl<M: Arithmetic<Scalar = f32>> InputKernel<M> {
     #[inline(always)]
-    unsafe fn transform<const PADDED: bool>(patch: &InputPatch) {
+    unsafe fn transform<const IS_WHOLE: bool>(Transform { patch, planes, plane_step }: Transform) {
         for vector in 0..patch.vectors {
-            let offset = vector / M::TILE_VECTORS * patch.panel_step + vector % M::TILE_VECTORS * M::Register::BYTES;
             // SAFETY: the caller promises that the pixels and the planes are in bounds.
             unsafe {
                 let (lines, mut columns) = (Lines::<M>::new(), [[M::Register::zero(); 4]; 4]);
                 for (x, column) in columns.iter_mut().enumerate() {
-                    for (y, value) in column.iter_mut().enumerate() {
-                        let pixel = patch.pixels[4 * y + x];
-                        if !(PADDED && pixel.is_null()) {
-                            *value = M::Register::load(pixel.add(offset));
-                        }
-                    }
-                    *column = lines.input(*column);
+                    *column = lines.input(patch.column::<M, 4, IS_WHOLE>(x, vector));
                 }
-                let ([a, b, c, d], to) = (columns, patch.to.add(vector * M::Register::BYTES));
+                let ([a, b, c, d], to) = (columns, planes.add(vector * M::Register::BYTES));
                 for y in 0..4 {
-                    store_planes(lines.input([a[y], b[y], c[y], d[y]]), y, to, patch.plane_step);
+                    store_planes(lines.input([a[y], b[y], c[y], d[y]]), y, to, plane_step);
+                }
+            }
+        }
+    }
+}
+
+/// Takes a 2 × 2 patch of the result's gradient to the planes.
+pub struct GradientKernel<M>(PhantomData<M>);
+
+impl<M: Arithmetic<Scalar = f32>> Routine for GradientKernel<M> {
+    type Args = Transform;
+
+    #[inline(always)]
+    unsafe fn run(&Transform { patch, planes, plane_step }: &Transform) {
+        for vector in 0..patch.vectors {
+            // SAFETY: the caller promises that the pixels and the planes are in bounds.
+            unsafe {
+                let (lines, to) = (Lines::<M>::new(), planes.add(vector * M::Register::BYTES));
+                let left = lines.gradient(patch.column::<M, 2, false>(0, vector));
+                let right = lines.gradient(patch.column::<M, 2, false>(1, vector));
+                for y in 0..4 {
+                    store_planes(lines.gradient([left[y], right[y]]), y, to, plane_step);
+                }
+            }
+        }
+    }
+}
+
+/// Registers of the planes, which become the same registers of nine taps.
+pub struct Taps {
+    pub planes: *const u8,
+    pub plane_step: usize,
+    pub vectors: usize,
+    pub to: *mut u8,
+    pub tap_step: usize,
+}
+
+pub struct TapsKernel<M>(PhantomData<M>);
+
+impl<M: Arithmetic<Scalar = f32>> Routine for TapsKernel<M> {
+    type Args = Taps;
+
+    #[inline(always)]
+    unsafe fn run(args: &Taps) {
+        for offset in (0..args.vectors).map(|vector| vector * M::Register::BYTES) {
+            // SAFETY: the caller promises that the planes and the taps are in bounds.
+            unsafe {
+                let (lines, mut columns) = (Lines::<M>::new(), [[M::Register::zero(); 3]; 4]);
+                for (x, column) in columns.iter_mut().enumerate() {
+                    *column = lines.taps(load_planes(x, args.planes.add(offset), args.plane_step));
+                }
+                let [a, b, c, d] = columns;
+                for y in 0..3 {
+                    for (x, tap) in lines.taps([a[y], b[y], c[y], d[y]]).iter().enumerate() {
+                        tap.store(args.to.add((3 * y + x) * args.tap_step + offset));
+                    }
                 }
             }
         }
@@ -157,14 +271,9 @@ impl<M: Arithmetic<Scalar = f32>> Routine for WeightsKernel<M> {
     }
 }
 
-/// A 2 × 2 patch of the result, with a whole number of registers of channels.
+/// A 2 × 2 patch of the result, which comes from the planes.
 pub struct OutputPatch {
-    pub from: *const u8,
-    pub plane_step: usize,
-    pub vectors: usize,
-    /// The first channel of each pixel, row by row. A pixel beyond the result is null.
-    pub pixels: [*mut u8; 4],
-    pub channel_step: usize,
+    pub transform: Transform,
     /// One register, which turns to NaN in some lane if a result is not finite.
     pub alarm: *mut u8,
 }
@@ -175,50 +284,52 @@ impl<M: Arithmetic<Scalar = f32>> Routine for OutputKernel<M> {
     type Args = OutputPatch;
 
     #[inline(always)]
-    unsafe fn run(patch: &OutputPatch) {
+    unsafe fn run(args: &OutputPatch) {
+        let Transform { patch, planes, plane_step } = args.transform;
         // SAFETY: the caller promises that the planes, the pixels and the alarm are in bounds.
         unsafe {
-            let (lines, zero, mut alarm) = (Lines::<M>::new(), M::Register::zero(), M::Register::load(patch.alarm));
+            let (lines, zero, mut alarm) = (Lines::<M>::new(), M::Register::zero(), M::Register::load(args.alarm));
             for vector in 0..patch.vectors {
                 let mut columns = [[zero; 2]; 4];
                 for (x, column) in columns.iter_mut().enumerate() {
-                    let mut line = [zero; 4];
-                    for (y, value) in line.iter_mut().enumerate() {
-                        *value = M::Register::load(
-                            patch.from.add((4 * y + x) * patch.plane_step + vector * M::Register::BYTES),
-                        );
-                    }
-                    *column = lines.output(line);
+                    *column = lines.output(load_planes(x, planes.add(vector * M::Register::BYTES), plane_step));
                 }
                 let [a, b, c, d] = columns;
                 for y in 0..2 {
-                    let [left, right] = lines.output([a[y], b[y], c[y], d[y]]);
-                    alarm = M::add_product(alarm, M::add(left, right), zero);
-                    Self::store(patch, patch.pixels[2 * y], vector, left);
-                    Self::store(patch, patch.pixels[2 * y + 1], vector, right);
+                    let pair = lines.output([a[y], b[y], c[y], d[y]]);
+                    alarm = M::add_product(alarm, M::add(pair[0], pair[1]), zero);
+                    Self::store(&patch, y, vector, pair);
                 }
             }
-            alarm.store(patch.alarm);
+            alarm.store(args.alarm);
         }
     }
 }
 
 impl<M: Arithmetic<Scalar = f32>> OutputKernel<M> {
+    /// Stores one register of both pixels in row `y`.
     #[inline(always)]
-    unsafe fn store(patch: &OutputPatch, pixel: *mut u8, vector: usize, value: M::Register) {
-        if pixel.is_null() {
-            return;
-        }
-        // SAFETY: the caller promises that the pixel's channels are in bounds.
+    unsafe fn store(patch: &Patch, y: usize, vector: usize, pair: [M::Register; 2]) {
+        let (lanes, step) = (M::Register::LANES, patch.channel_step);
+        let at = |x: usize, lane: usize| patch.pixel(y, x).wrapping_add((vector * lanes + lane) * step);
+        // SAFETY: the caller promises that the channels of the pixels within the image are in bounds.
         unsafe {
-            let to = pixel.add(vector * M::Register::LANES * patch.channel_step);
-            if patch.channel_step == size_of::<f32>() {
-                return value.store(to);
+            if step == size_of::<f32>() {
+                for (x, value) in pair.iter().enumerate() {
+                    if patch.has(y, x) {
+                        value.store(at(x, 0));
+                    }
+                }
+                return;
             }
-            for lane in 0..M::Register::LANES {
-                to.add(lane * patch.channel_step)
-                    .cast::<f32>()
-                    .write((&raw const value).cast::<f32>().add(lane).read());
+            let values = pair;
+            let value = |x: usize, lane: usize| (&raw const values[x]).cast::<f32>().add(lane).read();
+            if patch.has(y, 1) && patch.pixel_steps[1] == size_of::<f32>() {
+                (0..lanes).for_each(|lane| at(0, lane).cast::<[f32; 2]>().write([value(0, lane), value(1, lane)]));
+            } else {
+                for x in (0..2).filter(|&x| patch.has(y, x)) {
+                    (0..lanes).for_each(|lane| at(x, lane).cast::<f32>().write(value(x, lane)));
+                }
             }
         }
     }

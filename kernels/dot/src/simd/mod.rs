@@ -46,6 +46,16 @@ impl Scalar for i32 {
     }
 }
 
+/// Which four bytes of a register's worth of memory go to each four bytes of a register.
+#[derive(Clone, Copy)]
+pub struct Picks {
+    /// Negative where the register keeps what it has.
+    pub sources: [i32; 16],
+    /// A bit for each entry of `sources` that is not negative, and one for each value that they have.
+    pub written: u16,
+    pub read: u16,
+}
+
 /// A vector of `LANES` words, for which any bits are valid.
 ///
 /// Every function requires that the CPU has the register, and that the words it names are in bounds.
@@ -91,6 +101,16 @@ pub trait Register: Copy {
     unsafe fn store_first(self, to: *mut u8, count: usize) {
         // SAFETY: the caller's promise.
         unsafe { copy_first_words::<Self>((&raw const self).cast(), to, count) }
+    }
+
+    /// Replaces some lanes by words at `from`, as `picks` says.
+    #[inline(always)]
+    unsafe fn merge(mut self, from: *const u8, picks: &Picks) -> Self {
+        for (quarter, &source) in picks.sources[..Self::BYTES / 4].iter().enumerate().filter(|pick| *pick.1 >= 0) {
+            // SAFETY: the caller's promise.
+            unsafe { (&raw mut self).cast::<u32>().add(quarter).write(from.cast::<u32>().add(source as usize).read()) };
+        }
+        self
     }
 
     /// Reads four consecutive words at each of `LANES` offsets. Result `i` has word `i` of each.

@@ -5,7 +5,7 @@ use std::mem::transmute;
 
 use bytemuck::cast;
 
-use super::{Arithmetic, Register, RegisterOf, Routine, Source};
+use super::{Arithmetic, Picks, Register, RegisterOf, Routine, Source};
 
 /// Declares inlined unsafe functions whose whole bodies rest on their trait's requirements.
 macro_rules! intrinsics {
@@ -57,6 +57,12 @@ impl Register for __m256 {
             _mm256_maskload_ps(from.cast(), first_words_mask(count))
         }
 
+        fn merge(self, from: *const u8, picks: &Picks) -> Self {
+            let sources = _mm256_loadu_si256(picks.sources.as_ptr().cast());
+            let loaded = Self::load_first(from, (u16::BITS - picks.read.leading_zeros()) as usize);
+            _mm256_blendv_ps(_mm256_permutevar8x32_ps(loaded, sources), self, cast(sources))
+        }
+
         // A masked store is slow on AMD's CPUs.
         fn store_first(self, to: *mut u8, count: usize) {
             if count == 8 {
@@ -103,6 +109,10 @@ impl Register for __m256d {
             cast(__m256::load_first(from, 2 * count))
         }
 
+        fn merge(self, from: *const u8, picks: &Picks) -> Self {
+            cast(_mm256_castpd_ps(self).merge(from, picks))
+        }
+
         fn store_first(self, to: *mut u8, count: usize) {
             _mm256_castpd_ps(self).store_first(to, 2 * count)
         }
@@ -132,6 +142,11 @@ macro_rules! wide_register {
 
                 fn store_first(self, to: *mut u8, count: usize) {
                     $store(to.cast(), ((1u32 << count) - 1) as _, self)
+                }
+
+                fn merge(self, from: *const u8, picks: &Picks) -> Self {
+                    let loaded = _mm512_maskz_loadu_ps(picks.read, from.cast());
+                    cast(_mm512_mask_permutexvar_ps(cast(self), picks.written, cast(picks.sources), loaded))
                 }
 
                 fn load_transposed(from: *const u8, offsets: &[isize]) -> [Self; 4] {

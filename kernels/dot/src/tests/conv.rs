@@ -115,6 +115,7 @@ fn layers() -> Vec<Case> {
         Case { feature_groups: 3, ..Case::image([2, 8, 16], 12, 3, 2) },
         Case { batch_groups: 21, ..square([1, 3, 1], (20, 20, Window { padding: [1, 1], ..Window::default() })) },
         square([2, 17, 18], (9, 3, transposed)),
+        square([32, 9, 80], (13, 13, Window { padding: [1, 1], ..Window::default() })),
         square([10, 17, 20], (34, 17, kernel_gradient)),
     ]
 }
@@ -143,6 +144,30 @@ fn wide_layers_of_three_by_three() {
             case.check([F32; 3], |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
         }
     }
+}
+
+#[test]
+fn weight_gradients_of_three_by_three() {
+    let mut rng = Rng::with_seed(10);
+    for (sizes, image) in [([48, 5, 64], [18, 17]), ([80, 70, 48], [3, 4]), ([64, 1, 144], [31, 26])] {
+        for padding in [[1, 1], [0, 0], [-1, 4]] {
+            let taps = |size: usize| (size as i64 + padding[0] + padding[1] - 2) as usize;
+            let spatial = image.map(|size| (size, taps(size), Window { padding, ..Window::default() })).into();
+            let case = Case { spatial, ..Case::image(sizes, 1, 1, 1) };
+            case.check([F32; 3], |_, element, sizes| Array::scrambled(&mut rng, element, sizes));
+        }
+    }
+}
+
+#[test]
+fn a_masked_tap_leaves_no_trace() {
+    let mut rng = Rng::with_seed(11);
+    let [mut input, mut kernel] =
+        [16 * 16 * 64, 9 * 64 * 64].map(|len| (0..len).map(|_| rng.f32()).collect::<Vec<_>>());
+    kernel[6 * 64 * 64..].fill(0.0);
+    let before = run_wide_layer(&input, &kernel);
+    input[9 * 16 * 64..].fill(1e6);
+    assert!(run_wide_layer(&input, &kernel)[..9 * 16 * 64] == before[..9 * 16 * 64]);
 }
 
 /// Runs a 3 × 3 layer of 64 channels, last, on one 16 × 16 image.

@@ -8,10 +8,10 @@ mod tile;
 mod update;
 mod vector;
 
-use faer::MatMut;
 use pjrt_cpu_kernels_base::Context;
 
 use crate::Result;
+use crate::view::MatMut;
 pub(crate) use solve::{Triangle, solve_in_place};
 pub(crate) use update::{Factor, Part, subtract_product};
 pub(crate) use vector::{add_scaled, dot, largest, scale};

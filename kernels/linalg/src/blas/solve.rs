@@ -1,7 +1,5 @@
 //! Triangular solves.
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::{Context, Isa, Scratch};
 
 use super::tile::{Kernel, Pivots, ROWS};
@@ -10,6 +8,7 @@ use super::{Factor, Part, for_column_blocks, shared_width, subtract_product};
 use crate::Result;
 use crate::matrix::copy;
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 
 /// The largest triangle that is solved without splitting it.
 const BLOCK: usize = 12 * ROWS;
@@ -36,12 +35,16 @@ pub(crate) fn solve_in_place<T: Scalar>(cx: Context<'_>, a: Triangle<'_, T>, b: 
 fn solve_by_halves<T: Scalar>(cx: Context<'_>, a: Triangle<'_, T>, b: MatMut<'_, T>) -> Result {
     if b.nrows() <= BLOCK {
         // Reversing the order of the unknowns makes an upper triangle a lower one.
-        let (matrix, b) =
-            if a.lower { (a.matrix, b) } else { (a.matrix.reverse_rows_and_cols(), b.reverse_rows_mut()) };
+        let (matrix, b) = if a.lower {
+            (a.matrix, b)
+        } else {
+            (a.matrix.reverse_rows().transpose().reverse_rows().transpose(), b.reverse_rows_mut())
+        };
         return solve_lower_block(cx.isa, Triangle { matrix, lower: true, ..a }, b);
     }
     let half = (b.nrows() / 2).next_multiple_of(4 * ROWS);
-    let (top_left, top_right, bottom_left, bottom_right) = a.matrix.split_at(half, half);
+    let (upper, lower) = a.matrix.split_at_row(half);
+    let ((top_left, top_right), (bottom_left, bottom_right)) = (upper.split_at_col(half), lower.split_at_col(half));
     let (top, bottom) = b.split_at_row_mut(half);
     let ((first, mut known), coupling, (second, mut rest)) = if a.lower {
         ((top_left, top), bottom_left, (bottom_right, bottom))
@@ -73,7 +76,7 @@ fn solve_lower_block<T: Scalar>(isa: Isa, a: Triangle<'_, T>, mut b: MatMut<'_, 
             // SAFETY: the strip is padded to whole tiles.
             unsafe { kernel.run(left, known, tile.as_mut_ptr(), width as isize, Some(pivots)) };
         }
-        let solved = MatRef::from_row_major_slice(&strip[..order * width], order, width).subcols(0, b.ncols());
+        let solved = MatRef::row_major(&strip[..order * width], order, width).subcols(0, b.ncols());
         copy(b, solved, a.conjugate);
     }
     Ok(())

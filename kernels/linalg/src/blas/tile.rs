@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 
 use bytemuck::Zeroable;
-use faer::MatRef;
 use pjrt_cpu_kernels_base::Isa;
 use pulp::{Simd, WithSimd};
 
 use crate::scalar::{Scalar, dispatched, lanes};
+use crate::view::MatRef;
 
 /// Six rows of two vectors leave room for operands in 16 registers, and of four in 32.
 pub(super) const ROWS: usize = 6;
@@ -102,7 +102,7 @@ impl<T: Scalar> Tile<'_, T> {
 
     #[inline(always)]
     fn product<S: Simd, const N: usize>(&self, simd: S) -> [[T::Vector<S>; N]; ROWS] {
-        let mut a = [self.a.as_ptr(); ROWS];
+        let mut a = [self.a.ptr_at(0, 0); ROWS];
         for (row, start) in a.iter_mut().enumerate() {
             *start = start.wrapping_offset(row.min(self.a.nrows() - 1) as isize * self.a.row_stride());
         }

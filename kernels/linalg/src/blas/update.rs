@@ -2,8 +2,6 @@
 //!
 //! A block of `b` is packed into strips as wide as a tile. Six rows of `a` at a time, read where they lie, meet every strip.
 
-use faer::prelude::ReborrowMut;
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::{Context, Isa, Scratch};
 
 use super::tile::{Kernel, MAX_WIDTH, ROWS};
@@ -11,6 +9,7 @@ use super::{for_column_blocks, shared_width};
 use crate::Result;
 use crate::matrix::copy;
 use crate::scalar::Scalar;
+use crate::view::{MatMut, MatRef};
 
 /// The rows of a packed block of `b`, and its size, which suits the second-level cache.
 const DEPTH: usize = 256;
@@ -117,7 +116,7 @@ fn update<T: Scalar>(isa: Isa, c: MatMut<'_, T>, part: Part, a: Factor<'_, T>, b
             if packs_a {
                 let band = &mut band[..ROWS * depth];
                 pack(band, ROWS, Factor { matrix: a_rows.transpose(), ..a });
-                a_rows = MatRef::from_column_major_slice(band, ROWS, depth).subrows(0, a_rows.nrows());
+                a_rows = MatRef::row_major(band, depth, ROWS).transpose().subrows(0, a_rows.nrows());
             }
             for (index, strip) in strips.chunks_exact(depth * kernel.width).enumerate() {
                 target.update_tile(row, first + index * kernel.width, a_rows, strip);
@@ -133,7 +132,7 @@ pub(super) fn pack<T: Scalar>(strip: &mut [T], width: usize, source: Factor<'_, 
     if columns < width {
         strip.fill(T::ZERO);
     }
-    let dest = MatMut::from_row_major_slice_mut(&mut strip[..rows * width], rows, width).subcols_mut(0, columns);
+    let dest = MatMut::row_major(&mut strip[..rows * width], rows, width).subcols_mut(0, columns);
     copy(dest, source.matrix, source.conjugate);
 }
 
@@ -153,7 +152,7 @@ impl<T: Scalar> Target<'_, T> {
         let corners = [self.part.holds(row, column + columns - 1), self.part.holds(row + rows - 1, column)];
         if corners == [true; 2] && (rows, columns) == (ROWS, width) && self.c.col_stride() == 1 {
             // SAFETY: the whole tile is within `c`, and its rows are contiguous.
-            unsafe { self.kernel.run(a, strip, self.c.rb_mut().ptr_at_mut(row, column), stride, None) };
+            unsafe { self.kernel.run(a, strip, self.c.ptr_at_mut(row, column), stride, None) };
         } else if corners != [false; 2] {
             let edge = &mut self.edge[..ROWS * width];
             // Starting from negative zero gives the bits that a whole tile would.

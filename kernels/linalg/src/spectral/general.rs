@@ -1,22 +1,23 @@
-//! The eigenvalues and eigenvectors of any square matrix, by faer.
+//! The eigenvalues and eigenvectors of any square matrix.
 //!
-//! Every matrix is widened to double precision, which halves the code that faer adds to the build.
+//! The matrix is widened to double precision, balanced and brought to its Schur form. Eigenvectors come from
+//! the complex triangular form by substitution.
 
-use faer::dyn_stack::MemStack;
-use faer::linalg::evd::{self, ComputeEigenvectors};
-use faer::{MatRef, Par};
-use num_complex::{Complex, Complex64};
+use num_complex::Complex64;
 use num_traits::Float;
-use pjrt_cpu_kernels_base::Scratch;
+use pjrt_cpu_kernels_base::{Context, Isa};
 
-use super::{FAILED, normalize};
+use super::{FAILED, normalize, schur};
 use crate::Result;
+use crate::blas::{self, Factor, Part, subtract_product};
 use crate::matrix::Matrix;
 use crate::scalar::{Real, Scalar};
+use crate::view::MatRef;
 
 /// Writes the eigenvalues, as real and imaginary parts if `T` is real, and the row-major left and right
 /// eigenvectors that are wanted. Returns `info`.
 pub(crate) fn general<T: Scalar>(
+    cx: Context<'_>,
     a: MatRef<'_, T>,
     [values, imaginary]: [&mut [T]; 2],
     vectors: [Option<&mut [T::Real]>; 2],
@@ -27,9 +28,9 @@ pub(crate) fn general<T: Scalar>(
     }
     let entry = |i: usize, j: usize| Complex64::new(a[(i, j)].re().into(), a[(i, j)].im().into());
     let found = if T::IS_COMPLEX {
-        decompose::<Complex64>(order, &entry, wanted)?
+        decompose::<Complex64>(cx, order, &entry, wanted)?
     } else {
-        decompose::<f64>(order, &entry, wanted)?
+        decompose::<f64>(cx, order, &entry, wanted)?
     };
     let narrow = |z: Option<Complex64>| z.map_or([Float::nan(); 2], |z| [z.re, z.im].map(T::Real::from_f64));
     for (index, value) in values.iter_mut().enumerate() {
@@ -53,59 +54,101 @@ struct Decomposition {
     vectors: [Matrix<Complex64>; 2],
 }
 
-/// A type for which faer is instantiated.
-trait Wide: Scalar<Real = f64> + faer::traits::ComplexField {
-    /// A real type gives the two parts of a pair of conjugate vectors in their two columns.
-    fn evd(a: &Matrix<Self>, vectors: &mut [Matrix<Self>; 2], stack: &mut MemStack) -> Option<Vec<Complex64>>;
-}
-
-fn views<T: Scalar>(vectors: &mut [Matrix<T>; 2]) -> [Option<faer::MatMut<'_, T>>; 2] {
-    vectors.each_mut().map(|matrix| (matrix.columns > 0).then(|| matrix.view_mut()))
-}
-
-fn diagonal<T>(values: &mut [T]) -> faer::diag::DiagMut<'_, T> {
-    faer::ColMut::from_slice_mut(values).as_diagonal_mut()
-}
-
-impl Wide for f64 {
-    fn evd(a: &Matrix<f64>, vectors: &mut [Matrix<f64>; 2], stack: &mut MemStack) -> Option<Vec<Complex64>> {
-        let (mut re, mut im, [left, right]) = (vec![0.0; a.rows], vec![0.0; a.rows], views(vectors));
-        evd::evd_real(a.view(), diagonal(&mut re), diagonal(&mut im), left, right, Par::Seq, stack, Default::default())
-            .ok()?;
-        Some(re.into_iter().zip(im).map(|(re, im)| Complex { re, im }).collect())
-    }
-}
-
-impl Wide for Complex64 {
-    fn evd(a: &Matrix<Self>, vectors: &mut [Matrix<Self>; 2], stack: &mut MemStack) -> Option<Vec<Self>> {
-        let (mut values, [left, right]) = (vec![Complex64::ZERO; a.rows], views(vectors));
-        evd::evd_cplx(a.view(), diagonal(&mut values), left, right, Par::Seq, stack, Default::default()).ok()?;
-        Some(values)
-    }
-}
-
-fn decompose<W: Wide>(
+fn decompose<W: Scalar<Real = f64>>(
+    cx: Context<'_>,
     order: usize,
     entry: &dyn Fn(usize, usize) -> Complex64,
     wanted: [bool; 2],
 ) -> Result<Option<Decomposition>> {
-    let mut a = Matrix::<W>::zeros(order, order)?;
-    for j in 0..order {
-        a.column_mut(j).iter_mut().enumerate().for_each(|(i, dest)| *dest = W::new(entry(i, j).re, entry(i, j).im));
+    let (sources, mut a) = (isolating_order(order, entry), Matrix::<W>::zeros(order, order)?);
+    for (j, &column) in sources.iter().enumerate() {
+        for (dest, &row) in a.column_mut(j).iter_mut().zip(&sources) {
+            let Complex64 { re, im } = entry(row, column);
+            *dest = W::new(re, im);
+        }
     }
     let Some(scale) = normalize(&mut a.data) else { return Ok(None) };
     let weights = balance(&mut a);
     let Some(rescale) = normalize(&mut a.data) else { return Ok(None) };
-    let [left, right] = wanted.map(|wanted| if wanted { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No });
-    let bytes = evd::evd_scratch::<W>(order, left, right, Par::Seq, Default::default()).unaligned_bytes_required();
-    let mut memory = Scratch::<u8>::new(bytes)?;
-    // SAFETY: faer stores only plain numbers, and `Scratch` of any type may hold any bytes.
-    let stack = MemStack::new(unsafe { std::slice::from_raw_parts_mut(memory.as_mut_ptr().cast(), bytes) });
-    let [left, right] = wanted.map(|wanted| Matrix::zeros(order, order * usize::from(wanted)));
-    let mut packed = [left?, right?];
-    let Some(values) = W::evd(&a, &mut packed, stack) else { return Ok(None) };
-    let vectors = [unpack(&packed[0], &values, |i| weights[i].recip())?, unpack(&packed[1], &values, |i| weights[i])?];
-    Ok(Some(Decomposition { values: values.iter().map(|value| value * rescale * scale).collect(), vectors }))
+    let Some(form) = schur::decompose(cx, a, wanted.contains(&true))? else { return Ok(None) };
+    let values: Vec<_> = (0..order).map(|index| form.triangle.column(index)[index] * rescale * scale).collect();
+    let mut vectors = [Matrix::zeros(order, 0)?, Matrix::zeros(order, 0)?];
+    for side in (0..2).filter(|&side| wanted[side]) {
+        let (mut found, negated) = (Matrix::zeros(order, order)?, negated_vectors(cx.isa, &form.triangle, side == 0)?);
+        subtract_product(
+            cx,
+            found.view_mut(),
+            Part::All,
+            Factor::plain(form.basis.view()),
+            Factor::plain(negated.view()),
+        )?;
+        vectors[side] = negated;
+        for j in 0..order {
+            for ((&row, &weight), entry) in sources.iter().zip(&weights).zip(found.column(j)) {
+                vectors[side].column_mut(j)[row] = if side == 0 { entry / weight } else { entry * weight };
+            }
+        }
+        standardize(&mut vectors[side], &values, !W::IS_COMPLEX);
+    }
+    Ok(Some(Decomposition { values, vectors }))
+}
+
+/// An order of the rows and columns that puts each eigenvalue which needs no arithmetic into a triangular corner.
+fn isolating_order(order: usize, entry: &dyn Fn(usize, usize) -> Complex64) -> Vec<usize> {
+    let mut sources: Vec<usize> = (0..order).collect();
+    let (mut start, mut end) = (0, order);
+    loop {
+        let is_alone = |at: usize, entry: &dyn Fn(usize, usize) -> Complex64| {
+            (start..end).all(|other| other == at || entry(sources[at], sources[other]) == Complex64::ZERO)
+        };
+        if let Some(row) = (start..end).rev().find(|&row| is_alone(row, entry)) {
+            end -= 1;
+            sources.swap(row, end);
+        } else if let Some(column) = (start..end).find(|&column| is_alone(column, &|j, i| entry(i, j))) {
+            sources.swap(column, start);
+            start += 1;
+        } else {
+            return sources;
+        }
+    }
+}
+
+/// The left or right eigenvectors of an upper triangle whose entries are at most about one, each with -1 as its own entry.
+fn negated_vectors(isa: Isa, triangle: &Matrix<Complex64>, is_left: bool) -> Result<Matrix<Complex64>> {
+    const LARGE: f64 = 1e100;
+    let order = triangle.rows;
+    let mut vectors = Matrix::zeros(order, order)?;
+    for k in 0..order {
+        let (value, x) = (triangle.column(k)[k], vectors.column_mut(k));
+        // A repeated eigenvalue is moved by a rounding error.
+        let least = (f64::EPSILON * value.magnitude()).max(LARGE.recip());
+        let gap = |j: usize| {
+            Some(value - triangle.column(j)[j]).filter(|gap| gap.magnitude() >= least).unwrap_or(least.into())
+        };
+        let keep_small = |x: &mut [Complex64], j: usize| {
+            let size = x[j].magnitude();
+            if size > LARGE {
+                blas::scale(isa, x, size.recip().into());
+            }
+        };
+        x[k] = -Complex64::ONE;
+        if is_left {
+            for j in k + 1..order {
+                x[j] = Scalar::conj(blas::dot(isa, &x[k..j], &triangle.column(j)[k..]).over(gap(j)));
+                keep_small(x, j);
+            }
+            continue;
+        }
+        for j in (0..=k).rev() {
+            if j < k {
+                x[j] = x[j].over(gap(j));
+                keep_small(x, j);
+            }
+            let (above, solved) = x.split_at_mut(j);
+            blas::add_scaled(isa, above, solved[0], triangle.column(j));
+        }
+    }
+    Ok(vectors)
 }
 
 /// Replaces `a` by `d⁻¹ · a · d`, whose rows and columns have like norms, and returns the powers of two in `d`.
@@ -133,31 +176,22 @@ fn balance<T: Scalar<Real = f64>>(a: &mut Matrix<T>) -> Vec<f64> {
     weights
 }
 
-/// Undoes the balancing, and gives each vector length one and, if it is complex, a real largest entry.
-fn unpack<T: Scalar<Real = f64>>(
-    packed: &Matrix<T>,
-    values: &[Complex64],
-    weight: impl Fn(usize) -> f64,
-) -> Result<Matrix<Complex64>> {
-    let mut vectors = Matrix::<Complex64>::new(packed.rows, packed.columns)?;
+/// Gives each vector length one and, if it is complex, a real largest entry. Those of a real matrix become
+/// exactly real, or exactly conjugate in pairs.
+fn standardize(vectors: &mut Matrix<Complex64>, values: &[Complex64], is_real: bool) {
     let mut j = 0;
-    while j < packed.columns {
-        let is_pair = !T::IS_COMPLEX && values[j].im != 0.0 && j + 1 < packed.columns;
+    while j < values.len() {
+        let is_pair = is_real && values[j].im != 0.0;
         let (vector, mut rest) = vectors.column_and_rest(j, 0);
-        for (i, entry) in vector.iter_mut().enumerate() {
-            let own = packed.column(j)[i];
-            *entry =
-                Complex64::new(own.re(), if is_pair { packed.column(j + 1)[i].re() } else { own.im() }) * weight(i);
+        if is_real && !is_pair {
+            vector.iter_mut().for_each(|entry| entry.im = 0.0);
         }
         normalize(vector);
         let length = vector.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt();
         let largest =
             (0..vector.len()).rev().max_by(|&a, &b| vector[a].norm_sqr().total_cmp(&vector[b].norm_sqr())).unwrap_or(0);
-        let phase = if is_pair || T::IS_COMPLEX {
-            Scalar::conj(vector[largest]) / vector[largest].norm()
-        } else {
-            Complex64::ONE
-        };
+        let phase =
+            if is_pair || !is_real { Scalar::conj(vector[largest]) / vector[largest].norm() } else { Complex64::ONE };
         vector.iter_mut().for_each(|entry| *entry = *entry * phase / length);
         vector[largest].im = 0.0;
         if let Some(mirror) = rest.next().filter(|_| is_pair) {
@@ -165,5 +199,4 @@ fn unpack<T: Scalar<Real = f64>>(
         }
         j += 1 + usize::from(is_pair);
     }
-    Ok(vectors)
 }

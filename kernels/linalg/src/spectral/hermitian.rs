@@ -3,16 +3,15 @@
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use num_traits::Float;
 use pjrt_cpu_kernels_base::Context;
 
 use super::rotations::Rotated;
 use super::sweeps::Diagonals;
-use super::{FAILED, normalize, unit_roundoff};
+use super::{FAILED, ascending_order, bisection, normalize, unit_roundoff};
 use crate::matrix::{Matrix, copy, fill, fill_identity};
 use crate::scalar::{Real, Scalar, dispatched, lanes, vectors, vectors_mut};
+use crate::view::{MatMut, MatRef, reborrow};
 use crate::{Result, blas, qr};
 
 /// Diagonal blocks of this many bytes a column are kept whole, so that every vector is.
@@ -29,7 +28,7 @@ pub(crate) fn hermitian<T: Scalar>(
     values: &mut [T::Real],
     mut vectors: Option<MatMut<'_, T>>,
 ) -> Result<i32> {
-    if values.is_empty() || decompose(cx, lower_triangle(a, lower)?, values, vectors.rb_mut())?.is_some() {
+    if values.is_empty() || decompose(cx, lower_triangle(a, lower)?, values, reborrow(&mut vectors))?.is_some() {
         return Ok(0);
     }
     values.fill(Float::nan());
@@ -61,19 +60,26 @@ fn decompose<T: Scalar>(
     let order = values.len();
     let Some(scale) = normalize(&mut matrix.data) else { return Ok(None) };
     let (mut diagonals, taus) = tridiagonalize(cx, &mut matrix, order)?;
+    if vectors.is_none() && bisection::pays(cx.isa, order) {
+        let mut found = vec![0.0; order];
+        bisection::largest_eigenvalues(cx, &diagonals.main, &diagonals.beside, unit_roundoff::<T>(), &mut found);
+        values.iter_mut().zip(found).for_each(|(value, found)| *value = Real::from_f64(found * scale));
+        return Ok(Some(()));
+    }
     let mut rotated = None;
-    if let Some(mut q) = vectors.rb_mut() {
+    if let Some(mut q) = reborrow(&mut vectors) {
         fill_identity(q.rb_mut());
         let reflections = matrix.view().submatrix(1, 0, order - 1, order - 1);
         qr::multiply(cx, reflections, &taus, q.rb_mut().submatrix_mut(1, 1, order - 1, order - 1), true)?;
         rotated = Some(Rotated::new(cx, q.rb())?);
     }
     let Some(columns) = diagonals.eigenvalues(unit_roundoff::<T>(), &mut rotated) else { return Ok(None) };
-    let mut pairs: Vec<(f64, usize)> = diagonals.main.into_iter().zip(columns).collect();
-    pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    values.iter_mut().zip(&pairs).for_each(|(value, pair)| *value = Real::from_f64(pair.0 * scale));
+    let mut found = vec![0.0; order];
+    columns.into_iter().zip(diagonals.main).for_each(|(column, value)| found[column] = value);
+    let columns = ascending_order(&found);
+    values.iter_mut().zip(&columns).for_each(|(value, &column)| *value = Real::from_f64(found[column] * scale));
     if let (Some(rotated), Some(vectors)) = (rotated, vectors) {
-        rotated.finish(vectors, &pairs.iter().map(|pair| pair.1).collect::<Vec<_>>(), |_, entry| entry);
+        rotated.finish(vectors, &columns, |_, entry| entry);
     }
     Ok(Some(()))
 }

@@ -2,11 +2,13 @@
 //!
 //! Hermitian and singular value problems are reduced by reflections to two real diagonals, which
 //! implicit QR sweeps then make one. The sweeps run in `f64` on one thread, and their rotations reach
-//! the vectors in bulk on all.
+//! the vectors in bulk on all. Values without vectors are found by bisection.
 
+mod bisection;
 mod general;
 mod hermitian;
 mod rotations;
+mod schur;
 mod singular;
 mod sweeps;
 
@@ -37,6 +39,13 @@ fn normalize<T: Scalar>(entries: &mut [T]) -> Option<f64> {
     let factor = T::Real::from_f64(power.recip());
     parts.iter_mut().for_each(|part| *part = *part * factor);
     is_finite.then_some(power)
+}
+
+/// The positions of `keys` from the least key up. Equal keys keep their order.
+fn ascending_order(keys: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..keys.len()).collect();
+    order.sort_unstable_by(|&a, &b| keys[a].total_cmp(&keys[b]).then(a.cmp(&b)));
+    order
 }
 
 /// Half the distance from one to the next `T`.

@@ -3,14 +3,13 @@
 //! The matrix is kept as strips of a few rows. Rotations are collected, and then each strip takes
 //! them all while it is in cache.
 
-use faer::prelude::ReborrowMut;
-use faer::{MatMut, MatRef};
 use pjrt_cpu_kernels_base::{Context, Scratch};
 
 use crate::Result;
 use crate::blas::TASK_COST;
 use crate::matrix::copy;
 use crate::scalar::{Real, Scalar, dispatched, lanes};
+use crate::view::{MatMut, MatRef};
 
 const PENDING: usize = 16 << 10;
 /// The height of a strip.
@@ -58,7 +57,7 @@ impl<'a, T: Scalar> Rotated<'a, T> {
                 strip.fill(T::ZERO);
             }
             copy(
-                MatMut::from_column_major_slice_mut(strip, height, columns).subrows_mut(0, len),
+                MatMut::row_major(strip, columns, height).transpose_mut().subrows_mut(0, len),
                 matrix.subrows(first, len),
                 false,
             );
@@ -82,10 +81,9 @@ impl<'a, T: Scalar> Rotated<'a, T> {
         self.flush();
         let rows = dest.nrows();
         for (strip, first) in self.strips.chunks_exact(self.height * self.columns).zip((0..).step_by(self.height)) {
-            let dest = dest.rb_mut().subrows_mut(first, self.height.min(rows - first));
-            for (offset, row) in dest.row_iter_mut().enumerate() {
-                for (entry, &source) in row.iter_mut().zip(order) {
-                    *entry = change(source, strip[source * self.height + offset]);
+            for offset in 0..self.height.min(rows - first) {
+                for (column, &source) in order.iter().enumerate() {
+                    dest[(first + offset, column)] = change(source, strip[source * self.height + offset]);
                 }
             }
         }

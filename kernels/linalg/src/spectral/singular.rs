@@ -1,15 +1,14 @@
 //! The singular value decomposition.
 
-use faer::prelude::{Reborrow, ReborrowMut};
-use faer::{MatMut, MatRef};
 use num_traits::Float;
 use pjrt_cpu_kernels_base::Context;
 
 use super::rotations::Rotated;
 use super::sweeps::Diagonals;
-use super::{FAILED, normalize, unit_roundoff};
+use super::{FAILED, ascending_order, bisection, normalize, unit_roundoff};
 use crate::matrix::{Matrix, copy, fill, fill_identity};
 use crate::scalar::{Real, Scalar};
+use crate::view::{MatMut, MatRef, reborrow};
 use crate::{Result, blas, qr};
 
 /// The columns of a step are split into as many parts as hold this many entries, up to `MAX_PARTS`.
@@ -29,7 +28,7 @@ pub(crate) fn singular<'a, T: Scalar>(
     let (a, mut u, mut v_conj) = if a.nrows() >= a.ncols() { (a, u, v_conj) } else { (a.transpose(), v_conj, u) };
     if values.is_empty() {
         u.into_iter().for_each(fill_identity);
-    } else if decompose_tall(cx, a, values, u.rb_mut(), v_conj.rb_mut())?.is_none() {
+    } else if decompose_tall(cx, a, values, reborrow(&mut u), reborrow(&mut v_conj))?.is_none() {
         values.fill(Float::nan());
         u.into_iter().chain(v_conj).for_each(|vectors| fill(vectors, T::not_a_number()));
         return Ok(FAILED);
@@ -56,9 +55,15 @@ fn decompose_tall<T: Scalar>(
     qr::factor(cx, matrix.view_mut(), &mut taus)?;
     let mut triangle = Matrix::zeros(columns, columns)?;
     (0..columns).for_each(|j| triangle.column_mut(j)[..=j].copy_from_slice(&matrix.column(j)[..=j]));
-    u.rb_mut().into_iter().for_each(fill_identity);
-    let outcome =
-        decompose(cx, triangle, scale, values, u.rb_mut().map(|u| u.submatrix_mut(0, 0, columns, columns)), v_conj)?;
+    reborrow(&mut u).into_iter().for_each(fill_identity);
+    let outcome = decompose(
+        cx,
+        triangle,
+        scale,
+        values,
+        reborrow(&mut u).map(|u| u.submatrix_mut(0, 0, columns, columns)),
+        v_conj,
+    )?;
     u.map_or(Ok(()), |u| qr::multiply(cx, matrix.view(), &taus, u, false))?;
     Ok(outcome)
 }
@@ -73,12 +78,20 @@ fn decompose<T: Scalar>(
 ) -> Result<Option<()>> {
     let order = values.len();
     let Reduction { mut diagonals, left_taus, right_taus, right_vectors } = bidiagonalize(cx, &mut matrix)?;
+    if u.is_none() && v_conj.is_none() && bisection::pays(cx.isa, order) {
+        // The values and their negatives are the eigenvalues of a matrix with both diagonals, in turn, beside zeros.
+        let beside = diagonals.main.iter().zip(diagonals.beside.iter().chain(&[0.0])).flat_map(|(&d, &e)| [d, e]);
+        let (zeros, beside, mut found) = (vec![0.0; 2 * order], beside.collect::<Vec<_>>(), vec![0.0; order]);
+        bisection::largest_eigenvalues(cx, &zeros, &beside, unit_roundoff::<T>(), &mut found);
+        values.iter_mut().rev().zip(found).for_each(|(value, found)| *value = Real::from_f64(found.abs() * scale));
+        return Ok(Some(()));
+    }
     let (mut left, mut right) = (None, None);
-    if let Some(mut u) = u.rb_mut() {
+    if let Some(mut u) = reborrow(&mut u) {
         qr::form_q(cx, matrix.view(), &left_taus, u.rb_mut())?;
         left = Some(Rotated::new(cx, u.rb().subcols(0, order))?);
     }
-    if let Some(mut v) = v_conj.rb_mut() {
+    if let Some(mut v) = reborrow(&mut v_conj) {
         fill_identity(v.rb_mut());
         qr::multiply(
             cx,
@@ -90,8 +103,8 @@ fn decompose<T: Scalar>(
         right = Some(Rotated::new(cx, v.rb())?);
     }
     let Some(()) = diagonals.singular_values(unit_roundoff::<T>(), &mut left, &mut right) else { return Ok(None) };
-    let (signed, mut columns) = (diagonals.main, (0..order).collect::<Vec<_>>());
-    columns.sort_unstable_by(|&a, &b| signed[b].abs().total_cmp(&signed[a].abs()).then(a.cmp(&b)));
+    let signed = diagonals.main;
+    let columns = ascending_order(&signed.iter().map(|value| -value.abs()).collect::<Vec<_>>());
     values.iter_mut().zip(&columns).for_each(|(value, &column)| *value = Real::from_f64(signed[column].abs() * scale));
     if let (Some(left), Some(u)) = (left, u) {
         left.finish(u, &columns, |_, entry| entry);

@@ -7,7 +7,7 @@ use super::rotations::Rotate;
 /// The sweeps allowed for each value. Two or three are usual.
 const MAX_SWEEPS: usize = 60;
 /// An entry this small is dropped whatever its neighbours, so that products of entries cannot underflow.
-const NEGLIGIBLE: f64 = 1e-70;
+pub(super) const NEGLIGIBLE: f64 = 1e-70;
 
 /// A diagonal, and the entries next to it: `beside[i]` joins `i` to `i + 1`.
 pub(super) struct Diagonals {
@@ -34,7 +34,7 @@ fn block_start(main: &[f64], beside: &mut [f64], last: usize, is_small: impl Fn(
 
 impl Diagonals {
     /// Diagonalises a symmetric matrix. Returns the column that belongs to each value, if it converges.
-    pub fn eigenvalues(&mut self, roundoff: f64, vectors: &mut impl Rotate) -> Option<Vec<usize>> {
+    pub fn eigenvalues(&mut self, roundoff: f64, vectors: &mut dyn Rotate) -> Option<Vec<usize>> {
         let is_small = |e: f64, a: f64, b: f64| e * e <= roundoff * roundoff * (a * b).abs();
         let mut columns: Vec<usize> = (0..self.main.len()).collect();
         let (mut end, mut budget) = (columns.len(), MAX_SWEEPS * columns.len());
@@ -64,7 +64,7 @@ impl Diagonals {
     }
 
     /// Diagonalises an upper bidiagonal matrix, leaving signs on the values. Returns `None` unless it converges.
-    pub fn singular_values(&mut self, roundoff: f64, left: &mut impl Rotate, right: &mut impl Rotate) -> Option<()> {
+    pub fn singular_values(&mut self, roundoff: f64, left: &mut dyn Rotate, right: &mut dyn Rotate) -> Option<()> {
         let (d, e) = (&mut self.main[..], &mut self.beside[..]);
         let (mut last, mut budget) = (d.len() - 1, MAX_SWEEPS * d.len());
         while last > 0 {
@@ -88,7 +88,7 @@ impl Diagonals {
 }
 
 /// Diagonalises the 2 by 2 block at `first`. The eigenvector's sign is the one that LAPACK gives.
-fn split_pair(d: &mut [f64], e: &mut [f64], first: usize, columns: &[usize], vectors: &mut impl Rotate) {
+fn split_pair(d: &mut [f64], e: &mut [f64], first: usize, columns: &[usize], vectors: &mut dyn Rotate) {
     let (i, j) = if columns[first] < columns[first + 1] { (first, first + 1) } else { (first + 1, first) };
     let (a, b, c) = (d[i], std::mem::take(&mut e[first]), d[j]);
     let gap = ((a - c) * (a - c) + 4.0 * b * b).sqrt();
@@ -108,7 +108,7 @@ fn split_pair(d: &mut [f64], e: &mut [f64], first: usize, columns: &[usize], vec
 }
 
 /// One sweep with Wilkinson's shift over the entries `span` of `e`.
-fn symmetric_sweep(d: &mut [f64], e: &mut [f64], span: Range<usize>, columns: &[usize], vectors: &mut impl Rotate) {
+fn symmetric_sweep(d: &mut [f64], e: &mut [f64], span: Range<usize>, columns: &[usize], vectors: &mut dyn Rotate) {
     let (first, last) = (span.start, span.end);
     let ratio = (d[last - 1] - d[last]) / (2.0 * e[last - 1]);
     let mut lead = d[first] - d[last] + e[last - 1] / (ratio + (ratio * ratio + 1.0).sqrt().copysign(ratio));
@@ -130,7 +130,7 @@ fn symmetric_sweep(d: &mut [f64], e: &mut [f64], span: Range<usize>, columns: &[
 }
 
 /// One sweep over the entries `span` of `e`, shifted by the smaller singular value of the last 2 by 2 block.
-fn bidiagonal_sweep(d: &mut [f64], e: &mut [f64], span: Range<usize>, left: &mut impl Rotate, right: &mut impl Rotate) {
+fn bidiagonal_sweep(d: &mut [f64], e: &mut [f64], span: Range<usize>, left: &mut dyn Rotate, right: &mut dyn Rotate) {
     let (first, last) = (span.start, span.end);
     let (a, b, c) = (d[last - 1].abs(), e[last - 1], d[last].abs());
     let shift = 2.0 * a * c / (((a + c) * (a + c) + b * b).sqrt() + ((a - c) * (a - c) + b * b).sqrt());
@@ -160,7 +160,7 @@ fn chase(
     beside: usize,
     path: impl Iterator<Item = (usize, usize)>,
     end: usize,
-    vectors: &mut impl Rotate,
+    vectors: &mut dyn Rotate,
 ) {
     d[zero] = 0.0;
     let mut bulge = std::mem::take(&mut e[beside]);

@@ -93,8 +93,8 @@ impl<T: Scalar> Entry for T {
 }
 
 #[derive(Clone, Copy)]
-#[repr(align(32))]
-pub(super) struct Lanes<T>([T; LANES]);
+#[repr(align(64))]
+pub(super) struct Lanes<T>(pub [T; LANES]);
 
 impl<T: Scalar> Entry for Lanes<T> {
     type Scalar = T;

@@ -1,6 +1,6 @@
 //! Cholesky, LU and triangular solves of tiny matrices, with no allocation.
 //!
-//! A batch of real ones is taken eight matrices at a time, one in each lane. That gives the same bits as one at a time.
+//! A batch of real ones is taken sixteen matrices at a time, one in each lane. That gives the same bits as one at a time.
 
 mod algorithms;
 mod entry;
@@ -14,7 +14,7 @@ use crate::scalar::{Real, Scalar, dispatched};
 use crate::{Operation, Result};
 use entry::{Entry, Lanes};
 
-pub(crate) const LANES: usize = 8;
+pub(crate) const LANES: usize = 16;
 pub(crate) const MAX_ORDER: usize = 16;
 /// The most multiplications for which a lone matrix is better off here than in the tiled code.
 const MAX_LONE_COST: usize = 512;
@@ -39,11 +39,7 @@ pub(crate) fn kernel<T: Scalar>(problem: &Problem) -> Option<Kernel> {
 
 pub(crate) fn real_kernel<T: Real>(problem: &Problem, count: usize) -> Option<Kernel> {
     match sizes(problem)?.0 {
-        _ if count >= LANES => Some(|cx, problem, batch| {
-            let Batch { count, operands, results } = batch;
-            in_lanes::<T>(cx.isa, problem, &mut Arrays::new(problem, operands, results), count);
-            Ok(())
-        }),
+        _ if count >= LANES / 2 => Some(in_lanes::<T>),
         2 => Some(one_by_one::<T, 2>),
         3 => Some(one_by_one::<T, 3>),
         4 => Some(one_by_one::<T, 4>),
@@ -152,34 +148,63 @@ fn one_by_one<T: Scalar, const ORDER: usize>(_: Context<'_>, problem: &Problem, 
     Ok(())
 }
 
+fn in_lanes<T: Real>(cx: Context<'_>, problem: &Problem, batch: Batch<'_, '_>) -> Result {
+    let Some((order, count)) = sizes(problem) else { return Ok(()) };
+    let Arrays { triangles, inputs, outputs, pivots, infos } = Arrays::<T>::new(problem, batch.operands, batch.results);
+    let (size, triangle_size) = (order * count, if triangles.is_empty() { 0 } else { order * order });
+    let mut storage = vec![Lanes::<T>::number(0); size + triangle_size + order];
+    let (matrix, rest) = storage.split_at_mut(size);
+    let (triangle, swaps) = rest.split_at_mut(triangle_size);
+    for first in (0..batch.count).step_by(LANES) {
+        // In the last group, spare lanes keep what they had.
+        let part = |size: usize| first * size..batch.count.min(first + LANES) * size;
+        interleave(matrix, &inputs[part(size)]);
+        interleave(triangle, &triangles[part(triangle_size)]);
+        let info = compute_lanes(cx.isa, problem.operation, (order, count), triangle, matrix, swaps);
+        separate(matrix, &mut outputs[part(size)], |entry| entry);
+        if let Operation::Cholesky { lower } = problem.operation {
+            for (factor, info) in outputs[part(size)].chunks_exact_mut(size).zip(info.0) {
+                clear_other_triangle(factor, order, lower, info != T::ZERO);
+            }
+        }
+        separate(swaps, pivots.get_mut(part(order)).unwrap_or_default(), integer);
+        separate(&[info], infos.get_mut(part(1)).unwrap_or_default(), integer);
+    }
+    Ok(())
+}
+
 dispatched! {
-    fn in_lanes<T: Real, S>(_simd, problem: &'a Problem, arrays: &'a mut Arrays<'a, T>, len: usize) -> () {
-        let Some((order, count)) = sizes(problem) else { return };
-        let (size, triangle_size) = (order * count, if arrays.triangles.is_empty() { 0 } else { order * order });
-        let mut storage = vec![Lanes::<T>::number(0); size + triangle_size + order];
-        let (matrix, rest) = storage.split_at_mut(size);
-        let (triangle, pivots) = rest.split_at_mut(triangle_size);
-        for first in (0..len).step_by(LANES) {
-            // In the last group, spare lanes keep what they had.
-            let lanes = LANES.min(len - first);
-            for lane in 0..lanes {
-                interleave(matrix, lane, &arrays.inputs[(first + lane) * size..]);
-                interleave(triangle, lane, &arrays.triangles[(first + lane) * triangle_size..]);
-            }
-            let mut info = compute(problem.operation, (order, count), triangle, matrix, pivots);
-            for lane in 0..lanes {
-                for (output, entry) in arrays.outputs[(first + lane) * size..].iter_mut().zip(&mut *matrix) {
-                    *output = *entry.lane(lane);
-                }
-                arrays.finish(problem.operation, first + lane, order, *info.lane(lane), |k| *pivots[k].lane(lane));
-            }
+    fn compute_lanes<T: Real, S>(
+        _simd,
+        operation: Operation,
+        sizes: (usize, usize),
+        triangle: &'a [Lanes<T>],
+        matrix: &'a mut [Lanes<T>],
+        pivots: &'a mut [Lanes<T>],
+    ) -> Lanes<T> {
+        compute(operation, sizes, triangle, matrix, pivots)
+    }
+}
+
+/// Puts each of some consecutive arrays, as long as `entries`, into a lane.
+#[inline(never)]
+fn interleave<T: Scalar>(entries: &mut [Lanes<T>], arrays: &[T]) {
+    let size = entries.len();
+    for (index, entry) in entries.iter_mut().enumerate() {
+        for (lane, value) in entry.0.iter_mut().enumerate() {
+            let Some(&found) = arrays.get(lane * size + index) else { break };
+            *value = found;
         }
     }
 }
 
-#[inline(always)]
-fn interleave<T: Scalar>(entries: &mut [Lanes<T>], lane: usize, matrix: &[T]) {
-    for (entry, &value) in entries.iter_mut().zip(matrix) {
-        *entry.lane(lane) = value;
+/// The inverse of [`interleave`].
+#[inline(never)]
+fn separate<T: Scalar, U>(entries: &[Lanes<T>], arrays: &mut [U], convert: impl Fn(T) -> U) {
+    for (index, entry) in entries.iter().enumerate() {
+        for (lane, &value) in entry.0.iter().enumerate() {
+            let Some(slot) = arrays.get_mut(lane * entries.len() + index) else { break };
+            *slot = convert(value);
+        }
     }
 }

@@ -60,7 +60,7 @@ fn cholesky_reports_the_first_bad_pivot() {
             results[1].reals() == [bad as f64 + 1.0] && results[0][(0, 1)].re == 1.0
         });
         check_batch(Operation::Cholesky { lower: true }, Element::C128, &problems, &|_, results, _| {
-            results[0][(1, 0)].re.is_nan() && results[0][(0, 1)].re == 0.0
+            results[0].entries.iter().all(|z| z.re.is_nan())
         });
     }
 }

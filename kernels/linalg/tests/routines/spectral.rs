@@ -1,3 +1,5 @@
+use std::cell::RefCell;
+
 use fastrand::Rng;
 use num_complex::Complex64;
 use pjrt_cpu_kernels_linalg::{Element, Operation};
@@ -136,4 +138,39 @@ fn values_need_no_vectors() {
             });
         }
     }
+}
+
+#[test]
+fn values_alone_are_those_that_come_with_vectors() {
+    for (element, order) in [(Element::F64, 24), (Element::F32, 33), (Element::C128, 65), (Element::F64, 150)] {
+        let hermitian = |vectors| Operation::Heevd { lower: true, vectors };
+        let singular = |wanted| Operation::Gesdd { full: false, left: wanted, right: wanted };
+        for a in matrices(element, order, order) {
+            for operations in [[true, false].map(hermitian), [true, false].map(singular)] {
+                let (problem, expected) = ([vec![a.clone()]], RefCell::new(None));
+                for operation in operations {
+                    check_batch(operation, element, &problem, &|_, results, tolerance| {
+                        results[1].is_near(expected.borrow_mut().get_or_insert_with(|| results[1].clone()), tolerance)
+                    });
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_diagonal_matrix_has_exact_eigenvalues() {
+    let entries: Vec<f64> = (-20..20i32).map(|index| f64::from(index) * 3f64.powi(index.abs() - 30)).collect();
+    let problem = [vec![Dense::new(40, 40, |i, j| if i == j { entries[i * 7 % 40] } else { 0.0 })]];
+    check_batch(Operation::Heevd { lower: true, vectors: false }, Element::F64, &problem, &|_, results, _| {
+        results[1].reals() == entries
+    });
+}
+
+#[test]
+fn a_triangular_matrix_keeps_its_repeated_eigenvalue() {
+    let problem = [vec![Dense::new(9, 9, |i, j| if i >= j { (3 + i - j) as f64 } else { 0.0 })]];
+    check_batch(Operation::Geev { left: false, right: true }, Element::F64, &problem, &|_, results, _| {
+        results[0].reals() == [3.0; 9] && results[1].reals() == [0.0; 9]
+    });
 }
