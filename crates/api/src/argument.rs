@@ -125,12 +125,12 @@ impl<'a> Output<'a> {
         Self { element, dims: None, bytes: Ok(bytes) }
     }
 
-    /// The address, if the memory suits a result of this shape.
-    pub(crate) fn checked_address(self, expected: &Shape) -> Result<*mut u8> {
+    /// The bytes, if they suit a result of this shape.
+    pub(crate) fn checked_bytes(self, expected: &Shape) -> Result<&'a mut [u8]> {
         let bytes = self.bytes?;
         Claim { element: self.element, dims: self.dims.as_deref() }.check(bytes.len(), expected)?;
         ensure!(is_aligned(bytes, expected), "the memory is not aligned for {}", expected.element);
-        Ok(bytes.as_mut_ptr())
+        Ok(bytes)
     }
 }
 

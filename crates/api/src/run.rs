@@ -20,6 +20,9 @@ impl Executable {
     }
 
     /// Runs the program, and writes its results into the caller's memory.
+    ///
+    /// An output that the program also uses as working memory is written through a copy, unless it is aligned to 64
+    /// bytes.
     pub fn run_into<'a>(
         &self,
         arguments: impl IntoIterator<Item: Into<Argument<'a>>>,
@@ -34,12 +37,21 @@ impl Executable {
         let inputs = self.input_addresses(arguments, &mut copies)?;
         let expected = self.results().len() * self.device_count();
         ensure!(outputs.len() == expected, "{} has {expected} results, but got {} outputs", self.name(), outputs.len());
-        let mut addresses = List::new();
+        let (mut addresses, mut detours) = (List::new(), Vec::new());
         for (index, (output, shape)) in outputs.into_iter().zip(self.shapes(self.results())).enumerate() {
-            addresses.push(output.checked_address(shape).map_err(|error| error.context(format!("output {index}")))?);
+            let bytes = output.checked_bytes(shape).map_err(|error| error.context(format!("output {index}")))?;
+            if bytes.as_ptr().addr().is_multiple_of(self.code.result_alignment(index)) {
+                addresses.push(bytes.as_mut_ptr());
+            } else {
+                let aligned = Memory::new(bytes.len())?;
+                addresses.push(aligned.address());
+                detours.push((bytes, aligned));
+            }
         }
         // SAFETY: every address was checked for size and alignment, and the outputs are exclusive borrows.
-        unsafe { self.code.run(&inputs, &addresses, &UserData::new()) }
+        unsafe { self.code.run(&inputs, &addresses, &UserData::new()) }?;
+        detours.into_iter().for_each(|(bytes, aligned)| bytes.copy_from_slice(&aligned));
+        Ok(())
     }
 
     /// As [`Executable::run`], with data for FFI handlers.

@@ -120,7 +120,7 @@ fn each_kind_of_failure_has_its_exit_code_and_names_the_cause() {
     folder.fails("run program --threads 0", 2, "--threads");
     folder.fails("run program -o a.npy -o b.npy", 2, "each of the 1 results");
     folder.fails("run missing", 3, "missing");
-    folder.fails("run typo", 3, &format!("%a, %b ; tensor<2x3xf32>\n{:>37}", "^"));
+    folder.fails("run typo", 3, &format!("%a, %b ; tensor<2x3xf32>\n{:>36}", "^"));
     folder.fails("run program a.npy", 4, "takes 2 arrays");
     folder.fails("run program a.npy wide.npy", 4, "wide.npy holds f64[2,3], but parameter 1 is f32[2,3]");
     folder.fails("run program a.npy text.npy", 4, "not a number");

@@ -1,5 +1,6 @@
 //! A compiled program.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,9 +13,10 @@ use pjrt_cpu_jit::{Code, Entry};
 use pjrt_cpu_kernels::base::{Context, FloatMode, Isa, Threads};
 
 use crate::error::{from_jit, from_panic};
+use crate::memory::ALIGNMENT;
 use crate::plan::{Compiler, Kernels, pair_donors};
 use crate::profile::Timer;
-use crate::thunk::{Frame, Function, Shared, copy_bytes, walk};
+use crate::thunk::{Frame, Function, Shared, copy_bytes, relocate, walk};
 use crate::{Memory, Profile};
 
 /// An arena up to this size lives on the stack.
@@ -83,6 +85,8 @@ pub struct Program {
     argument_sizes: Vec<usize>,
     result_sizes: Vec<usize>,
     donors: Vec<Option<usize>>,
+    /// For each result, whether temporaries might use its memory.
+    may_be_lent: Vec<bool>,
     options: Options,
     timer: Option<Arc<Timer>>,
 }
@@ -105,6 +109,7 @@ impl Program {
         let batch = kernels.batch();
         let code = options.time("emit machine code", || Code::compile(&batch, context)).map_err(from_jit)?;
         Ok(Self {
+            may_be_lent: may_be_lent(&mut main, &donors),
             timer: options.profile.as_ref().map(|profile| attach_timers(&mut main, profile)),
             main,
             entries: (0..batch.len()).map(|kernel| code.entry(kernel)).collect(),
@@ -122,6 +127,11 @@ impl Program {
         self.donors.get(result).copied().flatten()
     }
 
+    /// What a result's address must be a multiple of, beyond its element type's alignment. Temporaries may live in it.
+    pub fn result_alignment(&self, result: usize) -> usize {
+        if self.may_be_lent[result] && self.result_sizes[result].is_multiple_of(ALIGNMENT) { ALIGNMENT } else { 1 }
+    }
+
     /// Runs the program on the calling thread, with help from the others for large thunks.
     ///
     /// A result with a [donor](Self::donor) is computed in place if it has that argument's address. Given other memory,
@@ -129,7 +139,7 @@ impl Program {
     ///
     /// # Safety
     /// Each pointer is not null, is aligned for its element type, and has its array's size in initialized bytes. A result
-    /// with no donor is aligned as a [`Memory`] of its size is. Nothing else writes the arguments or uses the results
+    /// also has its [alignment](Self::result_alignment). Nothing else writes the arguments or uses the results
     /// during the call. A result overlaps no other array, except that it may be exactly its donor.
     pub unsafe fn run(&self, arguments: &[*const u8], results: &[*mut u8], user_data: &UserData) -> Result<()> {
         let (wanted, given) = ((self.argument_sizes.len(), self.result_sizes.len()), (arguments.len(), results.len()));
@@ -210,6 +220,17 @@ impl std::fmt::Debug for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Program").field("memory", &self.memory_stats()).finish_non_exhaustive()
     }
+}
+
+/// A result that only one thunk names holds nothing else, and neither does one with a donor.
+fn may_be_lent(main: &mut Function, donors: &[Option<usize>]) -> Vec<bool> {
+    let mentions = vec![Cell::new(0usize); main.slot_count];
+    relocate(&mut main.thunks, &|place| {
+        mentions[place.base].update(|count| count + 1);
+        place
+    });
+    let results = &mentions[Function::FIRST_PARAMETER + main.parameter_count..];
+    results.iter().zip(donors).map(|(count, donor)| count.get() > 1 && donor.is_none()).collect()
 }
 
 fn next_run_id() -> i64 {

@@ -100,3 +100,19 @@ fn replicas_exchange_values() {
     let results = executable.run([&[3i32], &[4]]).unwrap();
     assert_eq!(results.iter().map(|result| result.bytes()[0]).collect::<Vec<_>>(), [7, 0, 7, 1]);
 }
+
+#[test]
+fn an_output_that_holds_temporaries_may_start_anywhere() {
+    let mut builder = pjrt_cpu::Builder::new();
+    let a = builder.parameter(pjrt_cpu::Shape::new(pjrt_cpu::ElementType::F64, &[64, 64]));
+    let square = builder.matmul(a, a);
+    let fourth = builder.matmul(square, square);
+    let wide = builder.concatenate(&[fourth, fourth], 0);
+    let narrow = builder.convert(wide, pjrt_cpu::ElementType::F32);
+    let executable = crate::backend().compile(builder.finish(&[narrow]).unwrap()).unwrap();
+    for start in [0, 1] {
+        let mut memory = vec![0.0f32; 2 * 64 * 64 + start];
+        executable.run_into([&vec![1.0f64; 64 * 64]], [&mut memory[start..]]).unwrap();
+        assert!(memory[start..].iter().all(|&value| value == 64.0 * 64.0 * 64.0));
+    }
+}
