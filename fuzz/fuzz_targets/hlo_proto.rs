@@ -1,0 +1,6 @@
+//! Reads, compiles and runs HLO protos.
+#![no_main]
+
+use pjrt_cpu::{Format, Program};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| pjrt_cpu_fuzz::exercise(&Program::new(Format::HloProto, bytes)));
