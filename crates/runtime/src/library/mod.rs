@@ -71,6 +71,15 @@ impl<'a> Site<'a> {
     }
 }
 
+/// JAX's `dce_sink`, which does nothing but make the program compute its operand.
+struct Sink;
+
+impl Routine for Sink {
+    fn run(&self, _: Call<'_, '_>) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// The routine for an instruction. Built-in targets win over registered handlers.
 pub(crate) fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     match &site.instruction.op {
@@ -84,6 +93,7 @@ pub(crate) fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
         | Op::Cholesky { .. }
         | Op::TriangularSolve(_) => array::prepare(site),
         Op::CustomCall(call) if call.target == seed::TARGET => seed::prepare(site),
+        Op::CustomCall(call) if call.target == "dce_sink" && site.instruction.shapes.is_empty() => Ok(Box::new(Sink)),
         Op::CustomCall(call) => lapack::prepare(site, call)?.map_or_else(|| foreign::prepare(site, call), Ok),
         op => Err(Error::internal(format!("{} reached the runtime outside a fusion", op.name()))),
     }

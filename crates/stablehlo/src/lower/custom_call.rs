@@ -54,7 +54,7 @@ fn built_in(site: &mut Site, target: &str) -> Result<Option<Values>> {
         | "ResultSharding"
         | "xla.sdy.FuncResultSharding"
         | "xla.sdy.PropagationBarrier" => table::identity(site),
-        "dce_sink" | "xla.sdy.ShardingGroup" if site.shapes.is_empty() => Ok(Values::new()),
+        "xla.sdy.ShardingGroup" if site.shapes.is_empty() => Ok(Values::new()),
         "CreateBuffer" | "AllocateBuffer" => Ok(site.shapes.iter().map(|shape| site.builder.splat(shape, 0)).collect()),
         "shape_assertion" => shape_assertion(site),
         "cpu_lgamma_ffi" => site.emit(Op::Unary(UnaryOp::Lgamma)),
