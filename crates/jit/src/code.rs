@@ -17,8 +17,9 @@ pub type Entry = unsafe extern "C" fn(*const *mut u8, i64, i64);
 /// Every function is placed at a multiple of this, and may align its constants and loops by it.
 const ALIGNMENT: usize = 64;
 
-/// The number of values in a batch from which waking other threads pays.
-const PARALLEL_VALUES: usize = 2000;
+/// The number of values in a batch from which waking other threads pays. Each kernel counts as so many more.
+const PARALLEL_VALUES: usize = 400;
+const VALUES_OF_A_KERNEL: usize = 30;
 
 /// The code and constants of one kernel, which run at any aligned address.
 pub(crate) struct Function {
@@ -79,7 +80,7 @@ impl Code {
 
 fn compile_each(kernels: &[&Kernel], context: Context) -> Result<Vec<Function>> {
     let isa = context.isa.or_narrower();
-    if kernels.iter().map(|kernel| kernel.value_types.len()).sum::<usize>() < PARALLEL_VALUES {
+    if kernels.iter().map(|kernel| kernel.value_types.len() + VALUES_OF_A_KERNEL).sum::<usize>() < PARALLEL_VALUES {
         return kernels.iter().map(|kernel| compile_one(kernel, isa)).collect();
     }
     let functions: Vec<_> = kernels.iter().map(|_| OnceLock::new()).collect();

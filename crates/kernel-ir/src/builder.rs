@@ -11,6 +11,8 @@ use crate::{
 #[derive(Default)]
 struct Scope {
     statements: Block,
+    /// Whether it is the test of a [`Statement::While`].
+    is_test: bool,
     values: FxHashMap<(Op, Type), Value>,
     indices: FxHashMap<IndexOp, Index>,
 }
@@ -249,6 +251,7 @@ impl Builder {
             IndexOp::FirstLane(value) => self.depth_of(value),
             _ => 0,
         };
+        let depth = self.past_test(depth);
         let known = self.scopes[depth].indices.get(&op).filter(|_| !matches!(op, IndexOp::Local(_)));
         if let Some(&index) = known {
             return index;
@@ -285,14 +288,14 @@ impl Builder {
         }
     }
 
-    /// Opens a block. One of the `end_` methods closes it.
+    /// Opens the test of a [`Statement::While`], or its body if the test is open.
     pub fn begin_block(&mut self) {
-        self.scopes.push(Scope::default());
+        self.scopes.push(Scope { is_test: !self.scopes[self.depth()].is_test, ..Scope::default() });
     }
 
     /// Opens the body of a loop, and returns its counter.
     pub fn begin_for(&mut self) -> Index {
-        self.begin_block();
+        self.scopes.push(Scope::default());
         self.new_index(self.depth())
     }
 
@@ -318,7 +321,7 @@ impl Builder {
 
     /// Opens the body of a fold of lanes, and returns each variable with the value that holds its other lanes.
     pub fn begin_fold_lanes(&mut self, vars: &[Var]) -> Vec<(Var, Value)> {
-        self.begin_block();
+        self.scopes.push(Scope::default());
         vars.iter().map(|&var| (var, self.new_value(self.depth(), self.kernel.var_types[var.0 as usize]))).collect()
     }
 
@@ -330,7 +333,7 @@ impl Builder {
 
     /// Opens one arm of a branch. The token goes to [`Builder::end_arm`].
     pub fn begin_arm(&mut self) -> usize {
-        self.begin_block();
+        self.scopes.push(Scope::default());
         std::mem::replace(&mut self.branch_depth, self.scopes.len() - 1)
     }
 
@@ -352,7 +355,7 @@ impl Builder {
 
     /// Runs `write` in the outermost block that has the operands. What it writes must depend on nothing else.
     pub(crate) fn hoist(&mut self, operands: &[Value], write: impl FnOnce(&mut Self) -> Value) -> Value {
-        let inner = self.scopes.split_off(self.depth_for(operands) + 1);
+        let inner = self.scopes.split_off(self.past_test(self.depth_for(operands)) + 1);
         let value = write(self);
         self.scopes.extend(inner);
         value
@@ -386,7 +389,13 @@ impl Builder {
         operands.iter().map(|&operand| self.depth_of(operand)).fold(self.branch_depth, usize::max)
     }
 
+    /// What a loop's body computes stays out of its test, which runs once more and must keep the old state alive.
+    fn past_test(&self, depth: usize) -> usize {
+        depth + usize::from(self.scopes[depth].is_test && depth < self.depth())
+    }
+
     fn pure(&mut self, depth: usize, op: Op, ty: Type) -> Value {
+        let depth = self.past_test(depth);
         if let Some(&value) = self.scopes[depth].values.get(&(op, ty)) {
             return value;
         }

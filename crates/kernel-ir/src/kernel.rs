@@ -197,6 +197,9 @@ pub enum Binary {
     MinUnsigned,
     /// The larger unsigned integer.
     MaxUnsigned,
+    /// `a * 2^b` for floats, rounded once. `a` is NaN, or between 1/2 and 2 with `b` an integer from minus twice the
+    /// exponent's bias to three more than that bias.
+    Scale,
     /// The bitwise and of any type.
     And,
     /// The bitwise or of any type.
@@ -380,4 +383,7 @@ pub struct Kernel {
     pub index_count: usize,
     /// The usual number of positions of its lane loops, to choose the number of lanes by. Zero if it has none.
     pub lane_run: usize,
+    /// The bytes of the arrays that the calls for all work items go through once, or zero. It decides whether loops
+    /// prefetch, and whether results bypass the caches.
+    pub footprint: usize,
 }

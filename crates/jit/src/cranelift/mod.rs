@@ -1,7 +1,7 @@
 //! The back end for every CPU: scalars, and 128-bit vectors in lane loops.
 
 mod control;
-mod half;
+mod expansions;
 mod libcalls;
 mod memory;
 mod scalar;
@@ -25,7 +25,7 @@ const VECTOR_BITS: u32 = 128;
 /// Compiles a kernel for this CPU.
 pub fn compile(kernel: &Kernel) -> Result<Function> {
     static TARGETS: [OnceLock<std::result::Result<OwnedTargetIsa, String>>; 2] = [OnceLock::new(), OnceLock::new()];
-    let kernel = prepare(kernel, half::expand);
+    let kernel = prepare(kernel, expansions::expand);
     let facts = Facts::of(&kernel);
     // Without a loop, optimizing takes longer than it can save.
     let target =
@@ -37,7 +37,7 @@ pub fn compile(kernel: &Kernel) -> Result<Function> {
 #[cfg(test)]
 pub fn compile_for_baseline(kernel: &Kernel) -> Result<Function> {
     let target = target(cranelift_native::builder_with_options(false).unwrap(), true).unwrap();
-    compile_for(&Facts::of(&prepare(kernel, half::expand)), &*target)
+    compile_for(&Facts::of(&prepare(kernel, expansions::expand)), &*target)
 }
 
 fn target(cpu: isa::Builder, optimize: bool) -> std::result::Result<OwnedTargetIsa, String> {

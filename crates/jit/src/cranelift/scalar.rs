@@ -91,6 +91,7 @@ impl Translator<'_> {
                 let bits = self.binary(op, a, b, ty.integer());
                 self.bitcast(bits, float)
             }
+            (Binary::Scale, _) => unreachable!("scaling has been expanded"),
             (Binary::Add, _) => self.b.ins().iadd(a, b),
             (Binary::Sub, _) => self.b.ins().isub(a, b),
             (Binary::Mul, _) => self.b.ins().imul(a, b),

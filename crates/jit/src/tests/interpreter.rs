@@ -186,6 +186,7 @@ fn binary(op: Binary, a: Number, b: Number) -> u64 {
         Binary::Sub if ty.is_float() => round_to(ty, a.float() - b.float()),
         Binary::Mul if ty.is_float() => round_to(ty, a.float() * b.float()),
         Binary::Div if ty.is_float() => round_to(ty, a.float() / b.float()),
+        Binary::Scale => round_to(ty, libm::scalbn(a.float(), b.float() as i32)),
         Binary::Add => a.0.wrapping_add(b.0),
         Binary::Sub => a.0.wrapping_sub(b.0),
         Binary::Mul => a.0.wrapping_mul(b.0),

@@ -81,7 +81,7 @@ fn samples(memory: Memory) -> Vec<[f64; 2]> {
             0 => tiny.powf(rng.f64()),
             1 => huge.powf(rng.f64()),
             2 => -1.01 * tiny.ln() * rng.f64(),
-            3 => std::f64::consts::FRAC_PI_2 * 2e9_f64.powf(rng.f64()).round(),
+            3 => std::f64::consts::FRAC_PI_2 * 4e12_f64.powf(rng.f64()).round(),
             4 => 1.0 + (rng.f64() - 0.5) * 1e-9_f64.powf(rng.f64()),
             5 => 10.0 * rng.f64(),
             _ => 2.0 * rng.f64(),

@@ -97,6 +97,12 @@ pub const FCMP: [Family; 4] = [
     one(VEX_Vcmpss_xmm_xmm_xmmm32_imm8, EVEX_Vcmpss_kr_k1_xmm_xmmm32_imm8_sae),
     one(VEX_Vcmpsd_xmm_xmm_xmmm64_imm8, EVEX_Vcmpsd_kr_k1_xmm_xmmm64_imm8_sae),
 ];
+pub const FSCALE: [Family; 4] = [
+    all(INVALID, EVEX_Vscalefps_xmm_k1z_xmm_xmmm128b32),
+    all(INVALID, EVEX_Vscalefpd_xmm_k1z_xmm_xmmm128b64),
+    one(INVALID, EVEX_Vscalefss_xmm_k1z_xmm_xmmm32_er),
+    one(INVALID, EVEX_Vscalefsd_xmm_k1z_xmm_xmmm64_er),
+];
 pub const FROUND: [Family; 4] = [
     all(VEX_Vroundps_xmm_xmmm128_imm8, EVEX_Vrndscaleps_xmm_k1z_xmmm128b32_imm8),
     all(VEX_Vroundpd_xmm_xmmm128_imm8, EVEX_Vrndscalepd_xmm_k1z_xmmm128b64_imm8),
@@ -227,6 +233,10 @@ pub const SAR_BY: [Family; 2] = [
 ];
 pub const ROTATE_BY: [Family; 2] =
     [all(INVALID, EVEX_Vprold_xmm_k1z_xmmm128b32_imm8), all(INVALID, EVEX_Vprolq_xmm_k1z_xmmm128b64_imm8)];
+pub const LOGIC: [Family; 2] = [
+    all(INVALID, EVEX_Vpternlogd_xmm_k1z_xmm_xmmm128b32_imm8),
+    all(INVALID, EVEX_Vpternlogq_xmm_k1z_xmm_xmmm128b64_imm8),
+];
 pub const EQUAL: [Family; 2] = [all(VEX_Vpcmpeqd_xmm_xmm_xmmm128, INVALID), all(VEX_Vpcmpeqq_xmm_xmm_xmmm128, INVALID)];
 pub const GREATER: [Family; 2] =
     [all(VEX_Vpcmpgtd_xmm_xmm_xmmm128, INVALID), all(VEX_Vpcmpgtq_xmm_xmm_xmmm128, INVALID)];
@@ -298,6 +308,7 @@ pub const RESIZE_ONE_FLOAT: [Family; 2] = [
 
 // Any lanes.
 pub const MOVE: Family = all(VEX_Vmovaps_xmm_xmmm128, EVEX_Vmovaps_xmm_k1z_xmmm128);
+pub const STORE_PAST_CACHES: Family = all(VEX_Vmovntps_m128_xmm, EVEX_Vmovntps_m128_xmm);
 pub const AND: Family = all(VEX_Vpand_xmm_xmm_xmmm128, EVEX_Vpandd_xmm_k1z_xmm_xmmm128b32);
 pub const AND_NOT: Family = all(VEX_Vpandn_xmm_xmm_xmmm128, EVEX_Vpandnd_xmm_k1z_xmm_xmmm128b32);
 pub const OR: Family = all(VEX_Vpor_xmm_xmm_xmmm128, EVEX_Vpord_xmm_k1z_xmm_xmmm128b32);

@@ -103,7 +103,7 @@ pub enum Form {
     Load,
     /// Like `Load`, with a vector for `c`.
     Gather,
-    /// `[b + c * scale + displacement] = op(a)`.
+    /// `[b + c * scale + displacement] = op(a)`, or with no `a` a prefetch.
     Store,
     /// `op(b)` with `a` in `rax`: the high half of a product, or a quotient.
     Accumulator,
@@ -275,4 +275,6 @@ pub struct Program {
     pub pool: Vec<u8>,
     /// The bytes at the bottom of the stack frame that the instructions address themselves.
     pub local_bytes: usize,
+    /// Whether it has non-temporal stores, which other threads may otherwise see late.
+    pub needs_fence: bool,
 }

@@ -56,7 +56,7 @@ macro_rules! functions_of_two {
 impl Emit<'_> {
     functions_of_two! { binary:
         add Binary::Add, sub Binary::Sub, mul Binary::Mul, div Binary::Div, min Binary::Min, max Binary::Max,
-        and Binary::And, or Binary::Or, xor Binary::Xor, shl Binary::ShiftLeft, shr Binary::ShiftRight,
+        scale Binary::Scale, and Binary::And, or Binary::Or, xor Binary::Xor, shl Binary::ShiftLeft, shr Binary::ShiftRight,
     }
 
     functions_of_two! { compare:
@@ -159,20 +159,29 @@ impl Emit<'_> {
         self.builder.borrow_mut().routine(routine, a, b)
     }
 
-    /// A polynomial, from its constant term up.
+    /// A routine of one operand. The lanes outside the mask get zero to work on, which is quick.
+    pub fn routine_where(&self, mask: Value, routine: Routine, x: Value) -> Value {
+        let x = self.select(mask, x, 0.0);
+        self.routine(routine, x, x)
+    }
+
+    /// A polynomial, from its constant term up. A long one is cut into runs of terms that are summed side by side,
+    /// which trades a product or two for latency.
     pub fn polynomial(&self, x: Value, coefficients: &[f64]) -> Value {
-        let horner = |x, terms: &[f64], step| {
-            let mut terms = terms.iter().step_by(step).rev();
-            let highest = terms.next().expect("a polynomial has a term").value(self);
-            terms.fold(highest, |sum, &term| self.fma(sum, x, term))
+        let horner = |x, terms: &[Value]| {
+            terms.iter().copied().rev().reduce(|sum, term| self.fma(sum, x, term)).expect("a polynomial has a term")
         };
-        if coefficients.len() < 9 {
-            return horner(x, coefficients, 1);
+        let terms: Vec<Value> = coefficients.iter().map(|term| term.value(self)).collect();
+        if terms.len() < 7 {
+            return horner(x, &terms);
         }
-        // Two chains halve the latency.
-        let square = self.mul(x, x);
-        let higher = self.fma(horner(square, &coefficients[2..], 2), x, horner(square, &coefficients[1..], 2));
-        self.fma(higher, x, coefficients[0])
+        // The constant term comes last, so that it is rounded only once.
+        let (mut power, mut sums) = (x, terms[1..].to_vec());
+        for _ in 0..if terms.len() < 10 { 1 } else { 2 } {
+            sums = sums.chunks(2).map(|pair| horner(power, pair)).collect();
+            power = self.mul(power, power);
+        }
+        self.fma(horner(power, &sums), x, terms[0])
     }
 
     /// The usual values, except in the lanes of `rare`, which get those of `mend`. That runs only when it is needed.

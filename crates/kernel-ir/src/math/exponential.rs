@@ -57,32 +57,31 @@ pub(super) fn saturating_ratio(e: &Emit, x: Value, limit: f64, p: &[f64], q: &[f
 
 pub(super) fn exp2_of(e: &Emit, x: Value) -> Value {
     let x = clamp_exponent(e, x, 1.0);
-    let rounder = e.rounder() - lowest_exponent(e);
-    let biased = e.add(x, rounder);
-    let rest = e.sub(x, e.sub(biased, rounder));
-    scale(e, e.fma(e.polynomial(rest, e.pick(c::EXP2)), rest, 1.0), biased)
+    let whole = e.sub(e.add(x, e.rounder()), e.rounder());
+    let rest = e.sub(x, whole);
+    e.scale(e.fma(e.polynomial(rest, e.pick(c::EXP2)), rest, 1.0), whole)
 }
 
 /// The exponential of a number that [`clamp_exponent`] would not change.
 pub(super) fn exp_of_clamped(e: &Emit, x: Value) -> Value {
-    let Reduced { biased, multiple, rest } = reduce(e, x, 2 * e.bias());
+    let Reduced { multiple, rest, .. } = reduce(e, x, 0);
     let rest = e.fma(multiple, -e.pick(c::LN_2)[1], rest);
     let slope = e.fma(e.polynomial(rest, e.pick(c::EXP)), rest, 1.0);
-    scale(e, e.fma(slope, rest, 1.0), biased)
+    e.scale(e.fma(slope, rest, 1.0), multiple)
 }
 
 /// `e^(high + low)`, with little more error than that of the last rounding.
 pub(super) fn exp_of_sum(e: &Emit, high: Value, low: Value) -> Value {
     let clamped = clamp_exponent(e, high, LN_2);
-    let Reduced { biased, multiple, rest } = reduce(e, clamped, 2 * e.bias());
+    let Reduced { multiple, rest, .. } = reduce(e, clamped, 0);
     let low = e.fma(multiple, -e.pick(c::LN_2)[1], e.select(e.eq(clamped, high), low, 0.0));
     let curve = e.mul(e.mul(rest, rest), e.polynomial(rest, e.pick(c::EXP)));
     let (line, line_error) = e.exact_sum(1.0, rest);
     let tail = e.fma(low, e.add(line, curve), e.add(line_error, curve));
-    scale(e, e.add(line, tail), biased)
+    e.scale(e.add(line, tail), multiple)
 }
 
-/// The power of two at which both factors of [`scale`] are zero. Some CPUs underflow slowly, and this is no underflow.
+/// The lowest power of two to scale by. Some CPUs underflow slowly, and two factors of zero are no underflow.
 fn lowest_exponent(e: &Emit) -> f64 {
     (-2 * e.bias()) as f64
 }
@@ -105,13 +104,6 @@ fn reduce(e: &Emit, x: Value, bias: i64) -> Reduced {
     let biased = e.fma(x, LOG2_E, rounder);
     let multiple = e.sub(biased, rounder);
     Reduced { biased, multiple, rest: e.fma(multiple, -e.pick(c::LN_2)[0], x) }
-}
-
-/// `x * 2^n`, where the low bits of `biased` are `n` plus twice the bias. Two factors reach subnormals and infinity.
-fn scale(e: &Emit, x: Value, biased: Value) -> Value {
-    let half = e.shr(e.bits(biased), 1);
-    let power = |exponent| e.float(e.shl(exponent, e.mantissa_bits()));
-    e.mul(e.mul(x, power(half)), power(e.sub(e.bits(biased), half)))
 }
 
 /// `(p, f)` such that `e^x` is `p (1 + f)`, if `bias` is the type's. A bias of one less halves `p`.

@@ -40,6 +40,7 @@ pub fn lgamma(b: &mut Builder, x: Value) -> Value {
         let small = e.fma(zeros, quotient, e.select(is_tiny, e.neg(log), 0.0));
         let tail = e.fma(quotient, e.polynomial(e.mul(quotient, quotient), e.pick(c::STIRLING)), STIRLING_CONSTANT);
         let usual = e.select(is_large, e.fma(offset, e.sub(log, 1.0), tail), small);
-        e.except([usual], e.lt(x, 0.0), || [e.routine(Routine::Lgamma, x, x)])[0]
+        let is_negative = e.lt(x, 0.0);
+        e.except([usual], is_negative, || [e.routine_where(is_negative, Routine::Lgamma, x)])[0]
     })
 }

@@ -75,6 +75,6 @@ fn negate_in_lower_half(e: &Emit, value: Value, quarters: Value) -> Value {
 
 /// Leaves to a routine the angles for which three terms of `π/2` are too few.
 fn except_huge(e: &Emit, x: Value, usual: Value, routine: Routine) -> Value {
-    let is_huge = e.lt(e.pick(ByType(131_072.0, 1e9)), e.abs(x));
-    e.except([usual], is_huge, || [e.routine(routine, x, x)])[0]
+    let is_huge = e.lt(e.pick(ByType(131_072.0, 1e12)), e.abs(x));
+    e.except([usual], is_huge, || [e.routine_where(is_huge, routine, x)])[0]
 }

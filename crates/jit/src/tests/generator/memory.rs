@@ -103,15 +103,15 @@ impl Generator {
         }
         let ty = self.b.type_of(value);
         let (memory, (mask, count), stride) = (self.memory_for(ty), self.access_mask(), self.stride());
-        // The two parts of complex numbers.
-        let second = (stride == 2 && self.rng.bool()).then(|| self.pick(ty));
-        let address = self.strided(memory, count, stride, second.is_some().into());
+        // The other parts of complex numbers or of short rows.
+        let others: Vec<_> = (1..if self.rng.bool() { stride } else { 0 }).map(|_| self.pick(ty)).collect();
+        let address = self.strided(memory, count, stride, others.len() as i64);
         if self.rng.u8(..10) == 0 {
             value = self.through_local(value, memory);
         }
         self.b.store(address, value, mask);
-        if let Some(second) = second {
-            self.b.store(Address { offset: address.offset + 1, ..address }, second, mask);
+        for (at, other) in others.into_iter().enumerate().rev() {
+            self.b.store(Address { offset: address.offset + 1 + at as i64, ..address }, other, mask);
         }
     }
 

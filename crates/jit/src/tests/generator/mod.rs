@@ -40,7 +40,8 @@ pub fn generate(seed: u64) -> Case {
     generator.rows(has_lanes);
     let Generator { b, mut rng, buffers, .. } = generator;
     let lane_run = if rng.bool() { length as usize } else { 1 << rng.u32(..12) };
-    Case { kernel: b.finish(if has_lanes { lane_run } else { 0 }), buffers, begin, end: begin + length }
+    let kernel = Kernel { footprint: 1 << rng.u32(16..30), ..b.finish(if has_lanes { lane_run } else { 0 }) };
+    Case { kernel, buffers, begin, end: begin + length }
 }
 
 /// The number of passes through the outermost loop, if there is one.

@@ -74,7 +74,17 @@ impl Generator {
                 let [a, b] = [ty; 2].map(|ty| self.pick_number(ty));
                 let b = if !ty.is_float() && self.rng.bool() { self.b.unary(Unary::Not, b) } else { b };
                 let op = self.choose(&[Binary::And, Binary::Or, Binary::Xor]);
-                self.b.binary(op, a, b)
+                let mut value = self.b.binary(op, a, b);
+                if !ty.is_float() && self.rng.bool() {
+                    let op = self.choose(&[Binary::And, Binary::Or, Binary::Xor]);
+                    let c = self.pick(ty);
+                    value = self.b.binary(op, c, value);
+                    if self.rng.bool() {
+                        let mask = self.comparison(ty.mask());
+                        value = self.b.select(mask, a, value);
+                    }
+                }
+                value
             }
             2 | 3 => self.conversion(ty),
             _ if ty.is_mask() => self.comparison(ty),

@@ -216,7 +216,9 @@ impl Allocator<'_> {
         } else {
             operands.push(address);
             explicit_mask.into_iter().for_each(|mask| operands.register(mask, inst.sizes[1]));
-            operands.register(self.fetch(inst.operands[0]), inst.sizes[1]);
+            if inst.operands[0].is_some() {
+                operands.register(self.fetch(inst.operands[0]), inst.sizes[1]);
+            }
             self.release_operands(inst);
         }
         self.emit(inst, inst.opcode, operands, mask);

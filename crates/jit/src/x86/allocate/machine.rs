@@ -18,7 +18,8 @@ const FIRST_VECTOR: u8 = 16;
 const FIRST_MASK: u8 = 48;
 /// `rbx`, `rbp` and `r12` to `r15`.
 pub const CALLEE_SAVED: Set = 0xf028;
-const PAGE: i32 = 4096;
+/// The stack grows by less than a page at a time, which leaves room for aligning it.
+const STACK_STEP: i32 = 4096 - 64;
 
 impl Physical {
     pub const RAX: Self = Self(0);
@@ -161,9 +162,11 @@ pub fn frame(assembler: &mut Assembler, bytes: i32, used: Set) -> Vec<Item> {
         // Touching each page in turn keeps a large frame from stepping over the stack's guard page.
         let mut left = (total + 63) & -64;
         while left > 0 {
-            enter(Code::Test_rm64_r64, &[Operand::stack(0), rax]);
-            enter(Code::Sub_rm64_imm32, &[rsp, number(left.min(PAGE))]);
-            left -= PAGE;
+            enter(Code::Sub_rm64_imm32, &[rsp, number(left.min(STACK_STEP))]);
+            if total > STACK_STEP / 4 {
+                enter(Code::Test_rm64_r64, &[Operand::stack(0), rax]);
+            }
+            left -= STACK_STEP;
         }
         enter(Code::Mov_rm64_r64, &[Operand::stack(bytes), rax]);
         assembler.emit(Code::Mov_r64_rm64, &[rsp, Operand::stack(bytes)]);

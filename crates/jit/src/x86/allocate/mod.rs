@@ -109,6 +109,9 @@ pub fn allocate(program: &Program, liveness: Liveness) -> Result<Function> {
     }
     let Allocator { mut assembler, slots, ever_used, .. } = allocator;
     Error::check_frame(slots.top)?;
+    if program.needs_fence {
+        assembler.emit(iced_x86::Code::Sfence, &[]);
+    }
     let prologue = machine::frame(&mut assembler, slots.top.next_multiple_of(8) as i32, ever_used);
     assembler.finish(&program.pool, &prologue)
 }

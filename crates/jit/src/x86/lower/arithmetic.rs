@@ -4,6 +4,7 @@ use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Mul, Or, ShiftLeft, ShiftRight,
 use pjrt_cpu_kernel_ir::{Comparison, Type, Unary};
 
 use super::{Lowering, Unit, by_width, sign_bit};
+use crate::analysis::Scaling;
 use crate::x86::opcodes::{self as op, Family};
 use crate::x86::program::{Fold, Form, Inst, Reg};
 
@@ -102,6 +103,10 @@ impl Lowering<'_> {
         let (family, fold) = match (op, ty.is_float()) {
             _ if unit == Unit::General => return self.general_binary(op, ty, a, b),
             _ if ty.is_mask() && self.has_avx512 => return self.combine_masks(op, a, b),
+            (Add | Sub | Or | Xor, false) if self.bits_of(b) == Some(0) => return a,
+            (Add | Or | Xor, false) if self.bits_of(a) == Some(0) => return b,
+            (Binary::Scale, _) if self.has_avx512 => (op::FSCALE[format], Fold::Last),
+            (Binary::Scale, _) => return self.scale(unit, ty, a, b),
             (And, _) => (op::AND, Fold::Either),
             (Or, _) => (op::OR, Fold::Either),
             (Xor, _) => (op::XOR, Fold::Either),
@@ -130,6 +135,16 @@ impl Lowering<'_> {
         let is_less = self.compare(unit, less, ty, a, b);
         let (on_true, on_false) = if matches!(op, Binary::Min | Binary::MinUnsigned) { (a, b) } else { (b, a) };
         self.select(unit, ty, is_less, on_true, on_false)
+    }
+
+    fn scale(&mut self, unit: Unit, ty: Type, a: Reg, exponent: Reg) -> Reg {
+        let Scaling { rounder, mantissa_bits } = Scaling::of(ty);
+        let (biased, integer) = (self.with(unit, Add, ty, exponent, rounder), ty.integer());
+        let half = self.with(unit, ShiftRight, integer, biased, 1);
+        [half, self.binary(unit, Sub, integer, biased, half)].into_iter().fold(a, |product, exponent| {
+            let power = self.with(unit, ShiftLeft, integer, exponent, mantissa_bits);
+            self.binary(unit, Mul, ty, product, power)
+        })
     }
 
     fn multiply_by_halves(&mut self, unit: Unit, a: Reg, b: Reg) -> Reg {

@@ -233,7 +233,17 @@ impl Lowering<'_> {
         let (start, end, shape) = (self.index(start), self.index(end), self.shapes.of_loop(counter));
         let outside = std::mem::replace(&mut self.shape, shape);
         self.is_in_lanes = true;
-        let rest = self.count(counter, (start, end.plus(1 - shape.lanes() as i64), shape.lanes()), &|_, _| {}, body);
+        let (whole_end, step) = (end.plus(1 - shape.lanes() as i64), shape.lanes());
+        self.plan_prefetches(body);
+        let mut rest = start;
+        if let Some(bypass_end) = self.plan_bypass(counter, (start, whole_end), body) {
+            rest = self.count(counter, (start, bypass_end, step), &|_, _| {}, body);
+            self.traffic.bypassing.clear();
+        }
+        rest = self.count(counter, (rest, whole_end, step), &|_, _| {}, body);
+        if let Some((first, last)) = start.as_constant().zip(end.as_constant()) {
+            rest = start.plus(last.saturating_sub(first).max(0) / step as i64 * step as i64);
+        }
         if let Some((first, last)) = rest.as_constant().zip(end.as_constant()) {
             let count = last.saturating_sub(first).max(0) as usize;
             (self.shape.groups, self.active) = (count.div_ceil(shape.group_lanes), Active::First(count));

@@ -5,7 +5,7 @@ use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Or, ShiftRight, Sub};
 use pjrt_cpu_kernel_ir::{Comparison, Conversion, Type, Unary};
 
 use super::{Lowering, Unit, by_width, bytes_of};
-use crate::x86::opcodes as op;
+use crate::x86::opcodes::{self as op, Family};
 use crate::x86::program::{Fold, Form, Inst, Reg};
 
 impl Lowering<'_> {
@@ -24,6 +24,12 @@ impl Lowering<'_> {
             Some((_, divisor)) => self.divide_unsigned(unit, ty, a, divisor),
             None if unit == Unit::General => self.divide_general(ty, a, b, is_signed),
             None if is_signed && ty == Type::I32 => self.divide_as_doubles(a, b),
+            None if self.has_avx512 && ty == Type::I64 => self.divide_by_estimates(a, b, is_signed),
+            None if self.has_avx512 => {
+                let [a, b] = [a, b].map(|reg| self.convert_parts(Conversion::ZeroExtend, &[reg], ty, Type::I64));
+                let quotients = [0, 1].map(|half| self.divide_by_estimates(a[half], b[half], false));
+                self.convert_parts(Conversion::Resize, &quotients, Type::I64, ty)[0]
+            }
             None => self.by_lanes(ty, &mut |this, lane| {
                 let [a, b] = [a, b].map(|reg| this.lane_in_general(reg, ty, lane));
                 this.divide_general(ty, a, b, is_signed)
@@ -104,6 +110,38 @@ impl Lowering<'_> {
         }
         let is_zero = self.compare_general(Comparison::Eq, ty, b, zero);
         self.move_if(is_zero, ty, ones, quotient)
+    }
+
+    /// Divides `I64` lanes with a reciprocal that is a little too small. The first estimate lacks less than 2^15, and
+    /// with the estimate of that it lacks at most one.
+    fn divide_by_estimates(&mut self, a: Reg, b: Reg, is_signed: bool) -> Reg {
+        let (unit, ty, double) = (Unit::Lanes, Type::I64, Type::F64);
+        let [mut rest, divisor] = [a, b].map(|reg| if is_signed { self.unary(unit, Unary::Abs, ty, reg) } else { reg });
+        let convert =
+            |this: &mut Self, family: [Family; 2], reg| this.apply(unit, family[1], reg, Reg::NONE, Fold::Last);
+        let (almost_one, rounded) =
+            (self.float(unit, double, 1.0 - 4.0 * f64::EPSILON), convert(self, op::UNSIGNED_TO_FLOAT, divisor));
+        let reciprocal = self.binary(unit, Binary::Div, double, almost_one, rounded);
+        let [zero, ones] = [0, u64::MAX].map(|bits| self.constant(unit, ty, bits));
+        let mut quotient = zero;
+        for _ in 0..2 {
+            let rounded = convert(self, op::UNSIGNED_TO_FLOAT, rest);
+            let estimate = self.binary(unit, Binary::Mul, double, rounded, reciprocal);
+            let estimate = convert(self, op::FLOAT_TO_UNSIGNED, estimate);
+            let product = self.binary(unit, Binary::Mul, ty, estimate, divisor);
+            (quotient, rest) =
+                (self.binary(unit, Add, ty, quotient, estimate), self.binary(unit, Sub, ty, rest, product));
+        }
+        let (is_short, next) =
+            (self.compare(unit, Comparison::LeUnsigned, ty, divisor, rest), self.binary(unit, Sub, ty, quotient, ones));
+        quotient = self.select(unit, ty, is_short, next, quotient);
+        if is_signed {
+            let signs = self.binary(unit, Binary::Xor, ty, a, b);
+            let sign = self.sign_in_all_bits(unit, ty, signs);
+            quotient = self.negate_if(unit, ty, quotient, sign);
+        }
+        let is_zero = self.compare(unit, Comparison::Eq, ty, b, zero);
+        self.select(unit, ty, is_zero, ones, quotient)
     }
 
     /// Doubles hold every quotient of `I32`s closely enough, and the one that overflows converts to `MIN`.

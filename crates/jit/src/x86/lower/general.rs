@@ -55,6 +55,7 @@ impl Lowering<'_> {
             Binary::And => AND,
             Binary::Or => OR,
             Binary::Xor => XOR,
+            Binary::Scale => unreachable!("only floats are scaled"),
             Binary::Div | Binary::DivUnsigned => return self.divide(Unit::General, ty, a, b, op == Binary::Div),
             Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned => {
                 return self.general_shift(op, ty, a, b);
@@ -71,6 +72,7 @@ impl Lowering<'_> {
         let commutes = op != Binary::Sub;
         let (a, b) = if commutes && self.bits_of(a).is_some() { (b, a) } else { (a, b) };
         let inst = match (op, self.small(b, ty)) {
+            (Binary::Add | Binary::Sub | Binary::Or | Binary::Xor, Some(0)) | (Binary::Mul, Some(1)) => return a,
             (Binary::Add, Some(offset)) => Inst::load([Lea_r32_m, Lea_r64_m][width], size, Mem::at(a, offset)),
             (Binary::Mul, Some(2)) => {
                 Inst::load([Lea_r32_m, Lea_r64_m][width], size, Mem { index: a, ..Mem::at(a, 0) })

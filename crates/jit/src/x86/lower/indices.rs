@@ -38,11 +38,13 @@ impl Lowering<'_> {
     pub(super) fn index(&mut self, index: Index) -> Sum {
         match self.indices[index.0 as usize] {
             IndexValue::Sum(sum) => sum,
-            IndexValue::Buffer(number) => {
-                let load = Inst::load(Code::Mov_r64_rm64, 8, Mem::at(Reg::BUFFERS, 8 * number as i32));
-                Sum(self.derive(Derived::Buffer(number), Reg::BUFFERS, &mut |this| this.general(load)), 0)
-            }
+            IndexValue::Buffer(number) => Sum(self.buffer(number), 0),
         }
+    }
+
+    pub(super) fn buffer(&mut self, number: usize) -> Reg {
+        let load = Inst::load(Code::Mov_r64_rm64, 8, Mem::at(Reg::BUFFERS, 8 * number as i32));
+        self.derive(Derived::Buffer(number), Reg::BUFFERS, &mut |this| this.general(load))
     }
 
     pub(super) fn index_reg(&mut self, index: Index) -> Reg {

@@ -31,20 +31,7 @@ impl Lowering<'_> {
             let condition = self.compare_general(comparison, ty, a, b);
             self.truth_of(condition)
         } else if ty.is_float() || self.has_avx512 {
-            let predicate = match comparison {
-                Comparison::Eq => 0,
-                Comparison::Lt | Comparison::LtUnsigned => 1,
-                Comparison::Le | Comparison::LeUnsigned => 2,
-                Comparison::Unordered => 3,
-                Comparison::Ne => 4,
-            };
-            let family = match comparison {
-                _ if ty.is_float() => op::FCMP[float_format(unit, ty)],
-                Comparison::LtUnsigned | Comparison::LeUnsigned => op::COMPARE_UNSIGNED[by_width(ty)],
-                _ => op::COMPARE[by_width(ty)],
-            };
-            let width = self.width(unit);
-            let inst = Inst::binary(family.at(width), width, a, b).byte(predicate).folding(Fold::Last);
+            let inst = self.comparison(unit, comparison, ty, a, b);
             self.define(if self.has_avx512 { Class::Mask } else { Class::Vector }, inst)
         } else {
             self.compare_integers_with_avx2(unit, comparison, ty, [a, b])
@@ -53,6 +40,24 @@ impl Lowering<'_> {
             self.tests.insert(mask, Test { comparison, ty, operands: [a, b] });
         }
         mask
+    }
+
+    /// The instruction that compares floats, or with AVX-512 also integers.
+    pub(super) fn comparison(&self, unit: Unit, comparison: Comparison, ty: Type, a: Reg, b: Reg) -> Inst {
+        let predicate = match comparison {
+            Comparison::Eq => 0,
+            Comparison::Lt | Comparison::LtUnsigned => 1,
+            Comparison::Le | Comparison::LeUnsigned => 2,
+            Comparison::Unordered => 3,
+            Comparison::Ne => 4,
+        };
+        let family = match comparison {
+            _ if ty.is_float() => op::FCMP[float_format(unit, ty)],
+            Comparison::LtUnsigned | Comparison::LeUnsigned => op::COMPARE_UNSIGNED[by_width(ty)],
+            _ => op::COMPARE[by_width(ty)],
+        };
+        let width = self.width(unit);
+        Inst::binary(family.at(width), width, a, b).byte(predicate).folding(Fold::Last)
     }
 
     fn compare_integers_with_avx2(&mut self, unit: Unit, comparison: Comparison, ty: Type, mut pair: [Reg; 2]) -> Reg {

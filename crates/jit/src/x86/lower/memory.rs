@@ -73,8 +73,7 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, address: Address, value: Value, mask: Option<Value>) {
         if address.stride != 0 {
-            let parts = 0..self.shape.parts(address.memory.lane_type());
-            return parts.for_each(|part| self.store_part(address, value, mask, part));
+            return self.store_lanes(address, value, mask);
         }
         let mut mem = self.mem(address, 0);
         if let Some(mask) = mask {

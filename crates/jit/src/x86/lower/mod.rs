@@ -12,12 +12,14 @@ mod general;
 mod indices;
 mod masks;
 mod memory;
+mod patterns;
 mod registers;
 mod shape;
 mod shuffle;
 mod strided;
+mod traffic;
 
-use pjrt_cpu_kernel_ir::{Binary, Conversion, Kernel, Op, Statement, Type, Unary, Value, Var};
+use pjrt_cpu_kernel_ir::{Address, Binary, Conversion, Kernel, Op, Statement, Type, Unary, Value, Var};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -25,6 +27,7 @@ use self::indices::IndexValue;
 use self::masks::Test;
 use self::registers::Derived;
 use self::shape::{Shape, Shapes};
+use self::traffic::Traffic;
 use super::program::{Class, Inst, Origin, Program, Reg, RegInfo};
 use crate::analysis::{Facts, Needed};
 use crate::{Error, Result};
@@ -84,6 +87,9 @@ struct Lowering<'a> {
     tests: FxHashMap<Reg, Test>,
     /// The frame offset of the block through which routines are called and masked accesses go nowhere.
     scratch: Option<i32>,
+    traffic: Traffic,
+    /// Strided stores that wait for those that fill the gaps between their lanes.
+    waiting: Vec<(Address, Value)>,
 }
 
 pub fn lower(kernel: &Kernel, has_avx512: bool) -> Result<Program> {
@@ -98,7 +104,15 @@ pub fn lower(kernel: &Kernel, has_avx512: bool) -> Result<Program> {
         shape: shapes.outside,
         shapes,
         has_avx512,
-        program: Program { has_avx512, insts: Vec::new(), regs, regions: Vec::new(), pool: Vec::new(), local_bytes: 0 },
+        program: Program {
+            has_avx512,
+            insts: Vec::new(),
+            regs,
+            regions: Vec::new(),
+            pool: Vec::new(),
+            local_bytes: 0,
+            needs_fence: false,
+        },
         scopes: vec![Scope::default()],
         depth: 0,
         is_in_lanes: false,
@@ -112,7 +126,10 @@ pub fn lower(kernel: &Kernel, has_avx512: bool) -> Result<Program> {
         derived: FxHashMap::default(),
         tests: FxHashMap::default(),
         scratch: None,
+        traffic: Traffic::default(),
+        waiting: Vec::new(),
     };
+    lowering.plan_traffic();
     lowering.block(&kernel.body);
     Error::check_frame(lowering.program.local_bytes)?;
     Ok(Program { insts: lowering.scopes.swap_remove(0).insts, ..lowering.program })
@@ -134,6 +151,9 @@ fn sign_bit(ty: Type) -> u64 {
 impl Lowering<'_> {
     fn block(&mut self, block: &[Statement]) {
         for statement in block.iter().filter(|statement| self.needed.has_any(statement)) {
+            if !self.waiting.is_empty() && !self.may_pass_waiting_stores(statement) {
+                self.flush_stores();
+            }
             match *statement {
                 Statement::Let(value, op) => self.define_value(value, op),
                 Statement::LetIndex(index, op) => self.indices[index.0 as usize] = self.index_op(op),
@@ -148,6 +168,7 @@ impl Lowering<'_> {
                 Statement::While { ref test, condition, ref body } => self.repeat(test, condition, body),
             }
         }
+        self.flush_stores();
     }
 
     fn hold(&mut self, value: Value, regs: &[Reg]) {
@@ -234,26 +255,20 @@ impl Lowering<'_> {
 
     /// An operation whose operands all have the width of its result.
     fn lanewise(&mut self, unit: Unit, op: Op, ty: Type, part: usize) -> Reg {
+        if let Some(reg) = self.combined(unit, op, ty, part) {
+            return reg;
+        }
         match op {
             Op::Unary(op, a) => {
                 let a = self.operand(unit, a, part);
                 self.unary(unit, op, ty, a)
             }
             Op::Binary(op, a, b) => {
-                if let Some((source, amount)) = self.as_rotation(op, a, b).filter(|_| self.can_rotate(unit)) {
-                    let source = self.operand(unit, source, part);
-                    return self.rotate(unit, ty, source, amount);
-                }
                 let [a, b] = [a, b].map(|value| self.operand(unit, value, part));
                 self.binary(unit, op, ty, a, b)
             }
             Op::Fma(a, b, c) => {
-                let (kind, values) = match [a, b, c].map(|value| self.negated(value)) {
-                    [Some(a), ..] => (2, [a, b, c]),
-                    [_, Some(b), _] => (2, [a, b, c]),
-                    [.., Some(c)] => (1, [a, b, c]),
-                    _ => (0, [a, b, c]),
-                };
+                let (kind, values) = self.as_fma([a, b, c]);
                 let operands = values.map(|value| self.operand(unit, value, part));
                 self.fma(unit, kind, ty, operands)
             }
@@ -269,25 +284,5 @@ impl Lowering<'_> {
             }
             _ => unreachable!("{op:?} is lowered elsewhere"),
         }
-    }
-
-    fn negated(&self, value: Value) -> Option<Value> {
-        if let Some(&Op::Unary(Unary::Neg, a)) = self.facts.definition(value) { Some(a) } else { None }
-    }
-
-    /// The value and the amount, if the operation rotates left.
-    fn as_rotation(&self, op: Binary, a: Value, b: Value) -> Option<(Value, u8)> {
-        if op != Binary::Or {
-            return None;
-        }
-        let shift = |wanted| {
-            [a, b].into_iter().find_map(|value| match *self.facts.definition(value)? {
-                Op::Binary(op, source, amount) if op == wanted => Some((source, self.facts.constant(amount)?)),
-                _ => None,
-            })
-        };
-        let ((source, left), (other, right)) = (shift(Binary::ShiftLeft)?, shift(Binary::ShiftRight)?);
-        let bits = self.facts.type_of(a).bits().into();
-        (source == other && (1..bits).contains(&left) && right == bits - left).then_some((source, left as u8))
     }
 }

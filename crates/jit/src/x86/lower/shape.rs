@@ -47,22 +47,28 @@ struct Demand {
 }
 
 impl Demand {
-    fn shape(self, has_avx512: bool) -> Shape {
+    fn shape(self, has_avx512: bool, footprint: usize) -> Shape {
         let (widest, registers) = if has_avx512 { (64, 28) } else { (32, 13) };
         let lane_bytes = if self.has_32_bit_lanes { 4 } else { 8 };
         let width = self.positions.clamp(1, widest).next_power_of_two().saturating_mul(lane_bytes).clamp(16, widest);
         let (group_lanes, scale) = (width / lane_bytes, lane_bytes / 4);
         let load = LoopLoad { registers: self.load.registers / scale, instructions: self.load.instructions / scale };
-        // Independent groups hide the latency of long chains and of accumulators. A loop that runs only briefly is
-        // not worth the time to compile many.
-        let wanted = if self.has_accumulator || load.instructions > 12 { MOST_GROUPS } else { 4 };
-        let budget = if self.is_repeated || self.positions >= 4096 { 1000 } else { 64 };
+        // Independent groups hide the latency of long chains and of accumulators, which is worth some spills if the
+        // chains are long. A loop that runs only briefly is not worth the time to compile many.
         let filled = (self.positions / group_lanes).max(1);
-        Shape {
-            width: width as u8,
-            group_lanes,
-            groups: 1 << load.unrolling(wanted.min(filled), registers, budget).ilog2(),
-        }
+        let wanted =
+            if load.instructions > 12 || (self.has_accumulator && filled >= 4 * MOST_GROUPS) { MOST_GROUPS } else { 4 };
+        let is_long = load.instructions > 8 * load.registers && !self.has_accumulator;
+        let with_spills = (if is_long && has_avx512 { MOST_GROUPS } else { 4 }) * load.registers;
+        let registers = with_spills.clamp(registers, 4 * registers);
+        let budget = match self.positions {
+            _ if self.positions >= 1 << 15 || footprint >= 1 << 18 => 3200,
+            _ if self.is_repeated => 1000,
+            2048.. => 400,
+            _ => 64,
+        };
+        let groups = 1 << load.unrolling(wanted.min(filled), registers, budget).ilog2();
+        Shape { width: width as u8, group_lanes, groups }
     }
 }
 
@@ -89,7 +95,7 @@ struct Survey<'a> {
 impl Shapes {
     pub fn of(facts: &Facts, needed: &Needed, has_avx512: bool) -> Self {
         if !facts.has_lane_loop {
-            let outside = Demand::default().shape(has_avx512);
+            let outside = Demand::default().shape(has_avx512, facts.kernel.footprint);
             return Self { outside, shapes: Vec::new(), loops: FxHashMap::default() };
         }
         let outside = facts.kernel.var_types.len();
@@ -103,7 +109,7 @@ impl Shapes {
         }
         let shape_of = |at| {
             let leader = survey.leader(at);
-            survey.demands[leader].shape(has_avx512)
+            survey.demands[leader].shape(has_avx512, facts.kernel.footprint)
         };
         let shapes: Vec<_> = (0..count).map(shape_of).collect();
         let widest = shapes.iter().copied().max_by_key(|shape| shape.width).expect("there is a shape for outside");

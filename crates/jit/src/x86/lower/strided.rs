@@ -3,12 +3,15 @@
 //! Lanes that are close together are read as a few whole vectors and shuffled into place. The others go one by one,
 //! or through a gather instruction if they have a mask.
 
-use pjrt_cpu_kernel_ir::{Address, Binary, Type, Value};
+use pjrt_cpu_kernel_ir::{Address, Binary, Op, Statement, Type, Value};
 
 use super::masks::Reach;
-use super::{Lowering, Parts, Unit, by_width};
+use super::{Active, Lowering, Parts, Unit, by_width};
 use crate::x86::opcodes as op;
 use crate::x86::program::{Form, Inst, Mem, Reg};
+
+/// The most stores with one stride that are merged into whole vectors.
+const MOST_INTERLEAVED: i64 = 8;
 
 /// The lanes of one part in memory, counted in elements from the lowest.
 #[derive(Clone, Copy)]
@@ -61,6 +64,7 @@ impl Lowering<'_> {
         if count == 0 {
             return self.constant(Unit::Lanes, ty, 0);
         }
+        self.prefetch(address, first);
         if let Some(span) = Span::of(address, first, count, lanes)
             && let Some(reg) = self.load_span(address, span, reach)
         {
@@ -106,12 +110,70 @@ impl Lowering<'_> {
         }))
     }
 
-    pub(super) fn store_part(&mut self, address: Address, value: Value, mask: Option<Value>, part: usize) {
+    pub(super) fn store_lanes(&mut self, address: Address, value: Value, mask: Option<Value>) {
+        let is_whole = matches!(self.active, Active::All)
+            || (matches!(self.active, Active::First(_)) && address.memory.size() >= 4);
+        if mask.is_some() || !is_whole || !(2..=MOST_INTERLEAVED).contains(&address.stride) {
+            self.flush_stores();
+            return self.store_parts(address, value, mask);
+        }
+        self.waiting.push((address, value));
+        if self.waiting.len() == address.stride as usize {
+            self.store_interleaved();
+        }
+    }
+
+    /// Whether a statement touches no memory, or is one more store into the gaps of those that wait.
+    pub(super) fn may_pass_waiting_stores(&self, statement: &Statement) -> bool {
+        match *statement {
+            Statement::Let(_, op) => !matches!(op, Op::Load(..) | Op::Gather(..)),
+            Statement::LetIndex(..) => true,
+            Statement::Store(address, ..) => self.waiting.iter().all(|&(other, _)| {
+                let distance = address.offset.abs_diff(other.offset);
+                Address { offset: other.offset, ..address } == other && 0 < distance && distance < other.stride as u64
+            }),
+            _ => false,
+        }
+    }
+
+    pub(super) fn flush_stores(&mut self) {
+        for (address, value) in std::mem::take(&mut self.waiting) {
+            self.store_parts(address, value, None);
+        }
+    }
+
+    /// Stores the waiting values, whose lanes together leave no gap, as whole vectors.
+    fn store_interleaved(&mut self) {
+        let mut stores = std::mem::take(&mut self.waiting);
+        stores.sort_unstable_by_key(|store| store.0.offset);
+        let (address, ty, stride) = (stores[0].0, stores[0].0.memory.lane_type(), stores.len());
+        let lanes = self.shape.lanes_in(ty);
+        for part in 0..self.shape.parts(ty) {
+            let reach = self.reach(ty, None, part);
+            let length = self.lane_count(ty, reach) * stride;
+            let sources: Parts = stores.iter().map(|store| self.part(store.1, part)).collect();
+            for start in (0..length).step_by(lanes) {
+                let window =
+                    self.shuffle(ty, &sources, &|at| Some((start + at) % stride * lanes + (start + at) / stride));
+                let mem = self.mem(address, (part * lanes * stride + start) as i64);
+                self.store_adjacent(address.memory, mem, Reach::First(lanes.min(length - start)), window);
+            }
+        }
+    }
+
+    fn store_parts(&mut self, address: Address, value: Value, mask: Option<Value>) {
+        (0..self.shape.parts(address.memory.lane_type())).for_each(|part| self.store_part(address, value, mask, part));
+    }
+
+    fn store_part(&mut self, address: Address, value: Value, mask: Option<Value>, part: usize) {
         let (memory, ty) = (address.memory, address.memory.lane_type());
         let (lanes, reach) = (self.shape.lanes_in(ty), self.reach(ty, mask, part));
         let (first, count, reg) = (part * lanes, self.lane_count(ty, reach), self.part(value, part));
         if count == 0 {
             return;
+        } else if mask.is_none() && self.traffic.bypassing.contains(&address) {
+            let (mem, width) = (self.mem(address, first as i64), self.shape.width);
+            return self.emit(Inst::store(op::STORE_PAST_CACHES.at(width), width, mem, reg));
         }
         // AVX2's masked stores are slow on many CPUs.
         let is_quick = |span: &Span| self.has_avx512 || (span.stride.abs() == 1 && self.can_access(memory, reach));

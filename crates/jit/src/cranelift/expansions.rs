@@ -1,21 +1,34 @@
-//! Conversions of IEEE halves, which Cranelift lacks, in integer arithmetic.
+//! What Cranelift lacks, in integer arithmetic: conversions of IEEE halves, and scaling.
 
-use pjrt_cpu_kernel_ir::Binary::{Add, And, Min, Mul, Or, ShiftLeft, ShiftRight, Sub};
+use pjrt_cpu_kernel_ir::Binary::{Add, And, Min, Mul, Or, Scale, ShiftLeft, ShiftRight, Sub};
 use pjrt_cpu_kernel_ir::{Conversion, Op, Type, Value};
 
-use crate::analysis::Rewriter;
+use crate::analysis::{Rewriter, Scaling};
 
 /// The difference of the two exponent biases, in the place of a float's exponent.
 const REBIAS: u64 = (127 - 15) << 23;
 const HALF_INFINITY: u64 = 0x7c00;
 const FLOAT_INFINITY: u64 = 0x7f80_0000;
 
-pub fn expand(r: &mut Rewriter, op: Op, _: Type) -> Option<Value> {
+pub fn expand(r: &mut Rewriter, op: Op, ty: Type) -> Option<Value> {
     match op {
         Op::Convert(Conversion::HalfToFloat, half) => Some(widen(r, half)),
         Op::Convert(Conversion::FloatToHalf, float) => Some(narrow(r, float)),
+        Op::Binary(Scale, a, exponent) => Some(scale(r, ty, a, exponent)),
         _ => None,
     }
+}
+
+fn scale(r: &mut Rewriter, ty: Type, a: Value, exponent: Value) -> Value {
+    let Scaling { rounder, mantissa_bits } = Scaling::of(ty);
+    let biased = r.with(Add, exponent, rounder);
+    let biased = r.bitcast(biased, ty.integer());
+    let half = r.with(ShiftRight, biased, 1);
+    [half, r.binary(Sub, biased, half)].into_iter().fold(a, |product, exponent| {
+        let power = r.with(ShiftLeft, exponent, mantissa_bits);
+        let power = r.bitcast(power, ty);
+        r.binary(Mul, product, power)
+    })
 }
 
 fn widen(r: &mut Rewriter, half: Value) -> Value {

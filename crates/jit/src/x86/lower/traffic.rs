@@ -1,0 +1,127 @@
+//! What a lane loop does about arrays that do not fit the caches.
+//!
+//! An ordinary store first reads its cache line. Results that would be evicted before their next use skip that with
+//! non-temporal stores, unless they replace an operand, whose lines are being read anyway. A stencil prefetches, for
+//! most of its loads hit, and so too few misses are in flight at once. Other loops gain nothing by that.
+
+use iced_x86::Code;
+use pjrt_cpu_kernel_ir::{Address, Binary, Comparison, Index, IndexBinary, IndexOp, Op, Statement, Type};
+use rustc_hash::FxHashMap;
+
+use super::indices::{IndexValue, Sum};
+use super::{Lowering, Unit};
+use crate::x86::program::{Inst, Reg};
+
+/// The footprint from which stencils prefetch: more than a second-level cache holds.
+const PREFETCH_FOOTPRINT: usize = 3 << 20;
+/// The footprint from which results bypass the caches: about what a process can count on of the last one.
+const BYPASS_FOOTPRINT: usize = 24 << 20;
+const PREFETCH_DISTANCE: usize = 2048;
+const STENCIL_LOADS: usize = 3;
+const LINE: usize = 64;
+/// The most pairs of buffers that a kernel compares to learn whether it works in place.
+const MOST_PAIRS: usize = 64;
+
+#[derive(Default)]
+pub struct Traffic {
+    /// The buffer that each pointer is into, for the buffers that the kernel only writes.
+    written: FxHashMap<Index, usize>,
+    /// Not zero if one of those is also an operand.
+    in_place: Option<Reg>,
+    /// The stores of the present loop that bypass the caches.
+    pub bypassing: Vec<Address>,
+    /// Its loads that prefetch.
+    prefetching: Vec<Address>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn plan_traffic(&mut self) {
+        let kernel = self.facts.kernel;
+        if kernel.footprint < BYPASS_FOOTPRINT {
+            return;
+        }
+        let (mut buffers, mut read, mut written) = (FxHashMap::default(), Vec::new(), Vec::new());
+        Statement::walk(&kernel.body, &mut |statement| match *statement {
+            Statement::LetIndex(index, IndexOp::Buffer(number)) => drop(buffers.insert(index, number)),
+            Statement::LetIndex(index, IndexOp::Binary(IndexBinary::Add, a, b)) => {
+                buffers.extend(buffers.get(&a).or(buffers.get(&b)).map(|&number| (index, number)));
+            }
+            Statement::Let(_, Op::Load(address, _) | Op::Gather(address, ..)) => {
+                read.extend(buffers.get(&address.pointer).copied())
+            }
+            Statement::Store(address, ..) => written.extend(buffers.get(&address.pointer).copied()),
+            _ => {}
+        });
+        for numbers in [&mut read, &mut written] {
+            numbers.sort_unstable();
+            numbers.dedup();
+        }
+        written.retain(|number| read.binary_search(number).is_err());
+        if read.len() * written.len() > MOST_PAIRS {
+            return;
+        }
+        let mut in_place = self.immediate(0);
+        for pair in written.iter().flat_map(|&result| read.iter().map(move |&operand| [result, operand])) {
+            let [a, b] = pair.map(|number| self.buffer(number));
+            let is_same = self.compare(Unit::General, Comparison::Eq, Type::I64, a, b);
+            in_place = self.binary(Unit::General, Binary::Or, Type::I32, in_place, is_same);
+        }
+        buffers.retain(|_, number| written.binary_search(number).is_ok());
+        (self.traffic.written, self.traffic.in_place) = (buffers, Some(in_place));
+    }
+
+    /// Chooses the stores of a lane loop that bypass the caches. Returns the end up to which they may: `end` if they
+    /// fill whole lines and do not work in place, and otherwise `start`.
+    pub(super) fn plan_bypass(&mut self, counter: Index, (start, end): (Sum, Sum), body: &[Statement]) -> Option<Sum> {
+        let mut obstacles = self.traffic.in_place?;
+        self.indices[counter.0 as usize] = IndexValue::Sum(start);
+        let is_defined_inside =
+            |index| body.iter().any(|statement| matches!(*statement, Statement::LetIndex(own, _) if own == index));
+        for statement in body {
+            if let Statement::Store(address @ Address { stride: 1, memory, pointer, index, .. }, _, None) = *statement
+                && index == Some(counter)
+                && memory.size() >= 4
+                && (self.shape.lanes() * memory.size()).is_multiple_of(LINE)
+                && self.traffic.written.contains_key(&pointer)
+                && !is_defined_inside(pointer)
+            {
+                let first = self.mem(address, 0);
+                let first = self.general(Inst::load(Code::Lea_r64_m, 8, first));
+                let misalignment = self.with(Unit::General, Binary::And, Type::I32, first, LINE as u64 - 1);
+                obstacles = self.binary(Unit::General, Binary::Or, Type::I32, obstacles, misalignment);
+                self.traffic.bypassing.push(address);
+            }
+        }
+        self.traffic.bypassing.first()?;
+        self.program.needs_fence = true;
+        let (zero, start, end) = (self.immediate(0), self.total(start), self.total(end));
+        let is_free = self.compare_general(Comparison::Eq, Type::I32, obstacles, zero);
+        Some(Sum(self.move_if(is_free, Type::I64, end, start), 0))
+    }
+
+    /// Chooses the loads of a lane loop that prefetch: the foremost of each stencil.
+    pub(super) fn plan_prefetches(&mut self, body: &[Statement]) {
+        self.traffic.prefetching.clear();
+        if self.facts.kernel.footprint < PREFETCH_FOOTPRINT {
+            return;
+        }
+        let mut streams: FxHashMap<Address, (usize, i64)> = FxHashMap::default();
+        for statement in body {
+            if let Statement::Let(_, Op::Load(address @ Address { stride: 1, offset, .. }, _)) = *statement {
+                let stream = streams.entry(Address { offset: 0, ..address }).or_insert((0, offset));
+                *stream = (stream.0 + 1, stream.1.max(offset));
+            }
+        }
+        let stencils = streams.into_iter().filter(|(_, (loads, _))| *loads >= STENCIL_LOADS);
+        self.traffic.prefetching.extend(stencils.map(|(address, (_, offset))| Address { offset, ..address }));
+    }
+
+    /// Prefetches what a load of the lanes from `first` on will read some passes later, if it was chosen to.
+    pub(super) fn prefetch(&mut self, address: Address, first: usize) {
+        let size = address.memory.size();
+        if self.traffic.prefetching.contains(&address) && (first * size).is_multiple_of(LINE) {
+            let mem = self.mem(address, (first + PREFETCH_DISTANCE / size) as i64);
+            self.emit(Inst::store(Code::Prefetcht0_m8, 8, mem, Reg::NONE));
+        }
+    }
+}
