@@ -17,7 +17,7 @@ def integers(high, *shape):
 
 def assert_close(got, wanted):
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5 * np.abs(b).max(), strict=True)
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5 * np.abs(np.nan_to_num(b, neginf=0)).max(), strict=True)
 
 
 def layer_norm(x, gain):
@@ -59,6 +59,24 @@ def cross_and_unit(a, b):
     return c / jnp.linalg.norm(c, axis=-1, keepdims=True), jnp.stack([a[:, 0] * b[:, 1], jnp.exp(a[:, 2])], -1)
 
 
+def through_views(x, w, at):
+    q, k, _ = (part.reshape(4, 40, 3, 16) for part in jnp.split(x @ w[at], 3, -1))
+    return jnp.einsum("bhqk,bkhd->bqhd", jnp.einsum("bqhd,bkhd->bhqk", q, k), k), x[1, 3:30:2, 4:] @ w[2, 4:, 7:90]
+
+
+def relax(u):
+    u = u.at[1:-1, 1:-1].set(u[:-2, 1:-1] + u[2:, 1:-1] - u[1:-1, :-2])
+    return u.at[3:20, 2:9].set(u[4:21, 1:8] * u[2:19, 3:10])
+
+
+def sample(image, y, x):
+    return image[y, x] - image[y - 1, x + 2], image.reshape(-1, 100, 3).transpose(0, 2, 1) * 2
+
+
+def count(x, segments):
+    return jax.ops.segment_sum(x, segments, 50), jax.ops.segment_max(x[:, 0] * x[:, 1], segments, 70)
+
+
 HEADS = normal(3, 2, 256, 4, 32)
 ARRAY_PROGRAMS = {
     "softmax": (jax.nn.softmax, normal(6, 50, 333)),
@@ -75,6 +93,9 @@ ARRAY_PROGRAMS = {
     "differences": (gradient(lambda x: jnp.diff(x, axis=0)[:, 1:] + jnp.diff(x, axis=1)[1:]), normal(40, 30, 17)),
     "pairs of points": (forces, normal(150, 3)),
     "short rows": (cross_and_unit, *normal(2, 1001, 3)),
+    "dots on views": (through_views, normal(4, 40, 24), normal(5, 24, 144), np.int32(3)),
+    "updates from their own targets": (relax, normal(50, 70)),
+    "pixels": (sample, normal(60, 50), integers(60, 999), integers(48, 999)),
     "search": (jnp.searchsorted, np.sort(normal(300)), normal(2000)),
 }
 
@@ -85,6 +106,13 @@ def test_fused_arrays_agree_with_single_operations(name):
     got = jax.jit(function)(*args)
     with jax.disable_jit():
         assert_close(got, function(*map(jnp.asarray, args)))
+
+
+def test_a_scatter_in_parts_agrees_with_numpy():
+    x, segments = integers(100, 1 << 18, 2).astype(np.float32), integers(60, 1 << 18)
+    sums = [x[segments == k].sum(0) for k in range(50)]
+    largest = [x[segments == k].prod(1).max(initial=-np.inf) for k in range(70)]
+    assert_close(jax.jit(count)(x, segments), (np.array(sums), np.array(largest)))
 
 
 def test_attention_needs_memory_linear_in_its_length():
@@ -123,11 +151,36 @@ def branch(x, pushes):
     return lax.fori_loop(0, 100, step, x)
 
 
+def factor(x, pushes):
+    def step(x, push):
+        a = MATRIX + jnp.outer(x, x[::-1]) * push
+        c = jnp.linalg.cholesky(a @ a.T + jnp.eye(3))
+        right = lax.linalg.triangular_solve(c, a[:2], lower=True, transpose_a=True)
+        return jnp.tanh(jnp.linalg.solve(a / 4 + 2 * jnp.eye(3)[::-1], x + 1)), (
+            c,
+            right,
+            jax.scipy.linalg.cho_solve((c, True), a),
+        )
+
+    return lax.scan(step, jnp.tanh(x), jnp.tanh(pushes), reverse=True)
+
+
+def recur(x, pushes):
+    def step(h, push):
+        return jnp.tanh(tall @ (h @ tall) / 200 + push), (square[:, :10] @ (h[:, None] * tall).T[:, :10]).sum(0) + h[
+            :80
+        ].reshape(8, 10) @ square.T
+
+    tall, square = x[:, :10], x[:10, 10:]
+    return lax.scan(step, x[:, 0], pushes)
+
+
 TABLE, MATRIX = jnp.asarray(normal(100)), normal(3, 3) / 2
 LOOPS = {
     "scan": (oscillate, lambda n: normal(n, 100)),
     "while": (halve, lambda n: normal(n)),
     "indexing": (shuffle, lambda n: integers(3, n, 40)),
+    "tiny matrices": (factor, lambda n: normal(n, 70)),
     "nested control": (branch, lambda n: normal(n, 100)),
 }
 
@@ -139,6 +192,13 @@ def test_a_batched_loop_agrees_with_its_members(name, members):
     first, second = normal(members, 3), make(members)
     alone = [jax.jit(function)(*member) for member in zip(first, second, strict=True)]
     assert_close(jax.jit(jax.vmap(function))(first, second), jax.tree.map(lambda *parts: np.stack(parts), *alone))
+
+
+@pytest.mark.parametrize(("function", "first"), [(factor, normal(3)), (recur, normal(200, 20))])
+def test_a_loop_agrees_with_its_trips(function, first):
+    got = jax.jit(function)(first, normal(12))
+    with jax.disable_jit():
+        assert_close(got, function(jnp.asarray(first), jnp.asarray(normal(12))))
 
 
 def test_a_loop_over_a_grid_agrees_with_numpy():

@@ -9,11 +9,14 @@ use crate::scalar::SMALL;
 const LONG_REDUCTION: usize = 16;
 /// A dot or convolution with at most this many products is cheaper than a library call.
 const INLINE_PRODUCTS: usize = 64;
-/// The same for a dot that makes good vector code, if its sums are short enough to overlap one another.
+/// The same for a shallow product of matrices that makes good vector code, and for that of a matrix and a vector.
 const INLINE_VECTOR_PRODUCTS: usize = 1024;
-const INLINE_DEPTH: usize = 12;
+const INLINE_MATRIX_ELEMENTS: usize = 8192;
+const INLINE_DEPTH: usize = 16;
 /// A transpose of at most this many elements stays in cache, so strided loads serve.
 const INLINE_TRANSPOSE: usize = 1024;
+/// A last axis of at most this many elements is written out, with the lanes across the rows.
+pub(crate) const SHORT_ROW: usize = 4;
 /// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
 const TINY_ELEMENTS: usize = 16;
 const TINY_COST: usize = 128;
@@ -74,8 +77,12 @@ pub(crate) fn is_long_reduction(computation: &Computation, instruction: &Instruc
 
 /// Whether a transpose is large and changes the contiguous axis, so that it has to go block by block.
 fn moves_rows(result: &Shape, permutation: &[usize]) -> bool {
-    let mut real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1).map(|(axis, _)| axis);
-    result.count() > INLINE_TRANSPOSE && real_axes.clone().max() != real_axes.next_back()
+    let real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1);
+    let (Some(read), Some(written)) = (real_axes.clone().max(), real_axes.clone().next_back()) else { return false };
+    // Shuffles take apart or join short rows, if the next axis is the other side's contiguous one.
+    let is_split = *read.1 <= SHORT_ROW && real_axes.clone().filter(|&axis| axis != read).max() == Some(written);
+    let is_joined = *written.1 <= SHORT_ROW && real_axes.clone().nth_back(1) == Some(read);
+    result.count() > INLINE_TRANSPOSE && read != written && !is_split && !is_joined
 }
 
 pub(crate) fn library_scans(shape: &Shape, axis: usize) -> bool {
@@ -91,17 +98,23 @@ fn library_multiplies(computation: &Computation, instruction: &Instruction) -> b
         _ => false,
     };
     let products = element_cost(computation, instruction).unwrap_or(0).saturating_mul(instruction.shape().count());
-    let limit = if has_contiguous_columns(computation, instruction) { INLINE_VECTOR_PRODUCTS } else { INLINE_PRODUCTS };
-    served && lhs == rhs && products > limit
+    served && lhs == rhs && products > inline_vector_products(computation, instruction).unwrap_or(INLINE_PRODUCTS)
 }
 
-/// Whether a shallow dot of floats reads whole vectors of its right operand, when the lanes run along its result's rows.
-fn has_contiguous_columns(computation: &Computation, instruction: &Instruction) -> bool {
-    let Op::Dot(dims) = &instruction.op else { return false };
-    let rhs = computation.shape(instruction.operands[1]);
-    matches!(rhs.element, ElementType::F32 | ElementType::F64)
-        && dims.rhs_free(rhs).last().is_some_and(|&axis| axis + 1 == rhs.rank() && rhs.dims[axis] >= 3)
-        && rhs.sizes_of(&dims.rhs_contracting).iter().product::<usize>() <= INLINE_DEPTH
+/// The most products of a dot that is faster as vector code of its own, if it makes good code: the lanes run along the
+/// rows of its result and of one operand, and its sums are short or many enough to overlap one another.
+fn inline_vector_products(computation: &Computation, instruction: &Instruction) -> Option<usize> {
+    let Op::Dot(dims) = &instruction.op else { return None };
+    let [lhs, rhs] = [0, 1].map(|k| computation.shape(instruction.operands[k]));
+    let (lhs_free, rhs_free) = (dims.lhs_free(lhs), dims.rhs_free(rhs));
+    let (matrix, &axis) = rhs_free.last().map(|axis| (rhs, axis)).or(lhs_free.last().map(|axis| (lhs, axis)))?;
+    let (columns, depth) = (matrix.dims[axis], rhs.sizes_of(&dims.rhs_contracting).iter().product::<usize>());
+    (matches!(rhs.element, ElementType::F32 | ElementType::F64) && axis + 1 == matrix.rank() && columns >= 3)
+        .then_some(())?;
+    if instruction.shape().count() == columns && (depth <= INLINE_DEPTH || columns >= 32) {
+        return Some(INLINE_MATRIX_ELEMENTS);
+    }
+    (depth <= INLINE_DEPTH).then_some(INLINE_VECTOR_PRODUCTS)
 }
 
 /// About how many instructions an operation takes as scalar code, if it can be that. Control flow is left out.

@@ -4,7 +4,7 @@
 //!
 //! - `parameter`, `constant` and `after_all`;
 //! - views, which need no code: see [`view_offset`]; and `optimization_barrier`, whose results are its operands;
-//! - `fusion`, which [`lower`] turns into kernels;
+//! - `fusion`, which [`lower`] turns into kernels, or which is a [`DotCall`];
 //! - library calls: `dot_general`, `convolution`, `transpose`, `sort`, `top_k`, `scan`, `fft`, `cholesky`,
 //!   `triangular_solve` and `custom_call`;
 //! - `while`, `case` and `row_tiles`.
@@ -15,6 +15,7 @@
 mod arithmetic;
 mod batch;
 mod classify;
+mod dot_call;
 mod fusion;
 mod graph;
 mod loops;
@@ -24,9 +25,10 @@ mod parallel_axes;
 mod scalar;
 
 pub use classify::view_offset;
+pub use dot_call::{DotCall, Shift, View};
 pub use fusion::fuse;
 pub use lowered::{InPlace, Lowered, Stage};
-use pjrt_cpu_ir::{Computation, FusionKind, Result};
+use pjrt_cpu_ir::{Computation, Error, FusionKind, Result};
 pub use scalar::lower_comparator;
 
 /// The kernels of a fusion that [`fuse`] made, from its kind and its region. Equal regions give equal kernels.
@@ -34,5 +36,9 @@ pub fn lower(kind: FusionKind, region: &Computation) -> Result<Lowered> {
     match kind {
         FusionKind::Loop => loops::lower(region),
         FusionKind::Scalar => scalar::lower(region),
+        FusionKind::Unset => {
+            Ok(Lowered { stages: Vec::new(), scratch_bytes: 0, in_place: vec![InPlace::May(Vec::new())] })
+        }
+        FusionKind::Dot => Err(Error::internal("a dot fusion is a library call, and has no kernels")),
     }
 }

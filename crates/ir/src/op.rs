@@ -155,6 +155,10 @@ pub enum FusionKind {
     Loop,
     /// Scalar code over tiny arrays, with control flow.
     Scalar,
+    /// One call of a dot kernel, which gets the slices and transposes around the dot as strides.
+    Dot,
+    /// Not at all: each element of the result is overwritten before anything reads it.
+    Unset,
 }
 
 /// The attributes of [`Op::RowTiles`].

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::recompute::{self, Recompute};
 use super::units::{Kind, UnitId, Units};
-use crate::classify::{Class, classify, tiny_cost, view_offset};
+use crate::classify::{Class, SHORT_ROW, classify, tiny_cost, view_offset};
 
 /// The most instructions in a loop fusion. It bounds the depth of the lowering's recursion too.
 const LOOP_WEIGHT: usize = 400;
@@ -22,6 +22,8 @@ const SCALAR_WEIGHT: usize = 1500;
 const MOST_ACCESSES: usize = 4;
 /// The most operands of a concatenation that is read through guarded loads.
 const INLINE_PIECES: usize = 3;
+/// A scatter with more updates than this has them computed beforehand, unless it has rows to fill the lanes with.
+const LONG_SCATTER: usize = 1024;
 /// A gather that takes at most one element in this many may compute them, in place of reading them.
 const SPARSE_GATHER: usize = 8;
 /// Fusions that share an operand are merged if it has at least this many bytes.
@@ -34,6 +36,8 @@ enum Access {
     Memory,
     /// The one at the same row-major position.
     Same,
+    /// Each of the row at that position, by constant columns: an index vector of a gather.
+    Row,
     /// Some other, named by a hash of the way there. If `repeats`, it reads an element more than once.
     Other { way: u64, repeats: bool },
 }
@@ -157,6 +161,12 @@ impl<'a> Grouper<'a> {
                 everywhere(&|used| few(used) && (!used.repeats() || estimate.is_trivial()))
             }
             Class::Compute(_) => everywhere(&|used| uses.len() == 1 && used.accesses.len() == 1 && !used.repeats()),
+            Class::Concatenate
+                if instruction.op == Op::Concatenate(instruction.shape().rank() - 1)
+                    && uses.iter().all(|used| used.accesses[..] == [Access::Row]) =>
+            {
+                everywhere(&|_| uses.len() == 1)
+            }
             Class::Concatenate => {
                 let only_moved = |operand: &Value| self.estimates[operand.instruction()].cost == 0;
                 let plain = instruction.operands.len() <= INLINE_PIECES && instruction.operands.iter().all(only_moved);
@@ -204,11 +214,19 @@ impl<'a> Grouper<'a> {
                 Kind::Opaque => Access::Memory,
                 Kind::Scalar => Access::Same,
                 _ if k < updated_operands(instruction) => Access::Memory,
-                _ if is_root => Access::Other { way: k as u64, repeats: false },
+                // Only what costs next to nothing goes into a scatter that has no lanes.
+                _ if is_root => Access::Other { way: k as u64, repeats: self.is_serial(instruction) },
                 _ => self.access_through(position, k, access),
             };
             self.reads[operand.instruction()].push((unit, read));
         }
+    }
+
+    fn is_serial(&self, instruction: &Instruction) -> bool {
+        let Op::Scatter(dims) = &instruction.op else { return false };
+        let updates = self.computation.shape(instruction.operands[instruction.shapes.len() + 1]);
+        updates.count() > LONG_SCATTER
+            && updates.sizes_of(&dims.update_window_dims).iter().product::<usize>() <= SHORT_ROW
     }
 
     fn access_through(&self, position: usize, k: usize, access: Access) -> Access {
@@ -216,12 +234,24 @@ impl<'a> Grouper<'a> {
         let (count, result) = (self.computation.shape(instruction.operands[k]).count(), instruction.shape().count());
         let repeats = match &instruction.op {
             op if op.is_elementwise() => return access,
-            Op::Reshape | Op::Bitcast => return access,
-            Op::Broadcast(axes) if count == result && axes.is_sorted() => return access,
+            Op::Concatenate(_) if access == Access::Row => {
+                let is_column = self.computation.shape(instruction.operands[k]).dims.last() == Some(&1);
+                return if is_column { Access::Same } else { access };
+            }
+            Op::Reshape | Op::Bitcast if access != Access::Row => return access,
+            Op::Broadcast(axes) if count == result && axes.is_sorted() && access != Access::Row => return access,
             Op::Reduce(_) if self.classes[position] == Class::LongReduction && k < instruction.shapes.len() => {
                 return access;
             }
             Op::Gather(_) if k == 1 && count == result && takes_single_elements(instruction) => return access,
+            Op::Gather(dims)
+                if k == 1
+                    && access == Access::Same
+                    && takes_single_elements(instruction)
+                    && dims.index_vector_dim + 1 == self.computation.shape(instruction.operands[k]).rank() =>
+            {
+                return Access::Row;
+            }
             _ if count == 1 => return Access::Other { way: 0, repeats: true },
             Op::Broadcast(_) | Op::Dot(_) | Op::Convolution(_) | Op::Concatenate(_) => true,
             Op::Pad(_) => result > count + count / 2,

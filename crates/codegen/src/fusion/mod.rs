@@ -1,10 +1,11 @@
 //! Groups instructions into fusions.
 //!
 //! [`prepare`] rewrites what has no direct lowering, and makes native code of small loops. [`row_tiles`] finds the
-//! row programs. [`grouping`] then walks from the results to the parameters and decides, for each instruction, in
-//! which [`units`] it is computed and whether it is written to memory. [`outline`] builds the computation of those
-//! units.
+//! row programs, and [`dot_views`] the copies that dots can do without. [`grouping`] then walks from the results to the
+//! parameters and decides, for each instruction, in which [`units`] it is computed and whether it is written to memory.
+//! [`outline`] builds the computation of those units.
 
+mod dot_views;
 mod grouping;
 mod native_control;
 mod outline;
@@ -33,6 +34,8 @@ impl Fuser {
     fn computation(&mut self, computation: &Computation) -> Result<Computation> {
         let tiled = row_tiles::tile(computation)?;
         let computation = tiled.as_ref().unwrap_or(computation);
+        let viewed = dot_views::absorb(computation)?;
+        let computation = viewed.as_ref().unwrap_or(computation);
         outline::outline(computation, &grouping::group(computation), &mut |region| self.region(region))
     }
 

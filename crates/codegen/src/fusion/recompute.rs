@@ -7,6 +7,9 @@ use crate::classify::Class;
 
 /// The most instructions for each element that are cheaper to repeat than a trip through memory.
 const CHEAP: usize = 8;
+/// The same for an array so small that the trip ends in the first-level cache.
+const CHEAP_IN_CACHE: usize = 3;
+const CACHED_BYTES: usize = 16 << 10;
 /// The most that are cheaper to repeat even for every use of an element.
 const TRIVIAL: usize = 2;
 const MOST_SOURCES: usize = 6;
@@ -54,7 +57,8 @@ pub(super) fn estimate(computation: &Computation, classes: &[Class]) -> Vec<Reco
                 source.count().min(shape.count()) * source.element.size()
             };
             let reads_little = own.sources.iter().map(read).sum::<usize>() <= (shape.bytes() * 5 / 2).max(64);
-            own.is_cheap = own.cost <= CHEAP && own.sources.len() <= MOST_SOURCES && reads_little;
+            let cheap = if shape.count() > 1 && shape.bytes() <= CACHED_BYTES { CHEAP_IN_CACHE } else { CHEAP };
+            own.is_cheap = own.cost <= cheap && own.sources.len() <= MOST_SOURCES && reads_little;
         }
         estimates.push(own);
     }

@@ -20,7 +20,8 @@ pub(super) fn accumulator_type(element: ElementType) -> ElementType {
     if element.is_float() && element.bits() < 32 { ElementType::F32 } else { element }
 }
 
-fn identity(op: BinaryOp, element: ElementType) -> Scalar {
+/// The element that a commutative function leaves the other alone with.
+pub(crate) fn identity(op: BinaryOp, element: ElementType) -> Scalar {
     let is_float = element.real().is_float();
     let [lowest, highest] = match is_float {
         true => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::Float),
@@ -158,7 +159,7 @@ fn beats(graph: &mut Graph, largest: bool, a: NodeId, b: NodeId) -> NodeId {
 }
 
 /// The commutative function that result `k` of a body applies to its own two parameters.
-fn monoid(body: &Computation, k: usize) -> Option<BinaryOp> {
+pub(crate) fn monoid(body: &Computation, k: usize) -> Option<BinaryOp> {
     use BinaryOp::{Add, And, Maximum, Minimum, Multiply, Or, Xor};
     let (a, b) = (body.parameters()[k], body.parameters()[k + body.results().len()]);
     let result = body.definition(body.results()[k]);

@@ -15,9 +15,10 @@ mod pack;
 mod reduction;
 mod schedule;
 
-use nest::{FEWEST_ROWS, Nest, Role, SHORT_ROW};
+use nest::{FEWEST_ROWS, Nest, Role};
 use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, ScatterDims, Shape};
 
+use crate::classify::SHORT_ROW;
 use crate::graph::{Affine, Index, Node, Store};
 use crate::{InPlace, Lowered};
 

@@ -2,13 +2,13 @@
 
 use pjrt_cpu_ir::{Computation, Result};
 
+use crate::classify::SHORT_ROW;
 use crate::graph::{Affine, Graph, Index, Node, NodeId, Store, Tracer, greatest_common_divisor};
 
 /// The most iterations of a fold inside a vector loop that are written out one by one.
 const UNROLL_LIMIT: usize = 9;
 
-/// The longest innermost loop that is written out, the fewest rows for which that pays, and the largest body.
-pub(super) const SHORT_ROW: usize = 4;
+/// The fewest short rows that are worth writing out, and the largest body that is.
 pub(super) const FEWEST_ROWS: usize = 16;
 const WRITTEN_OUT_NODES: usize = 256;
 

@@ -57,6 +57,9 @@ pub(super) fn lower(region: &Computation) -> Result<Lowered> {
     loop {
         let (lanes, cycles) = choose_lanes(&nest);
         if let Some(lanes) = lanes.filter(|_| lowered.stages.is_empty()) {
+            if has_ragged_rows(&nest, lanes) {
+                lowered.in_place.fill(InPlace::May(Vec::new()));
+            }
             pack::strided_operands(&mut nest, lanes, buffer_count(region), &mut lowered)?;
         }
         if let Some(fold) = fold {
@@ -110,6 +113,13 @@ fn in_place(region: &Computation, nest: &Nest) -> Vec<InPlace> {
             InPlace::May((0..operands.len()).filter(|&operand| fits[operand]).collect());
     }
     choices
+}
+
+/// Whether a nest has many short rows that end within a vector. In place, each row's first load would have to wait for
+/// the store of the row before, which it overlaps.
+fn has_ragged_rows(nest: &Nest, lanes: NodeId) -> bool {
+    let (length, all) = (nest.graph.size(lanes), nest.counters(false));
+    length < 128 && !length.is_multiple_of(8) && nest.graph.volume(&all) >= 64 * length
 }
 
 /// The reduced loop to cut, as its level among those, and the length of its blocks.

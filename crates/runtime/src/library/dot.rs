@@ -6,12 +6,15 @@ use pjrt_cpu_kernels::dot::{self as kernels, Dot, DotDimensions, Element, Layout
 use super::{Call, Routine, Site};
 
 pub(super) fn prepare(site: &Site<'_>, dims: &DotDims) -> Result<Box<dyn Routine>> {
-    let [lhs, rhs, result] = layouts(site)?;
+    Ok(Box::new(plan(site, dims, layouts(site)?)?))
+}
+
+pub(super) fn plan(site: &Site<'_>, dims: &DotDims, [lhs, rhs, result]: [Layout; 3]) -> Result<Dot> {
     let dimensions = DotDimensions {
         batch: [&dims.lhs_batch, &dims.rhs_batch],
         contracting: [&dims.lhs_contracting, &dims.rhs_contracting],
     };
-    Ok(Box::new(Dot::new(site.context.isa, &lhs, &rhs, &result, &dimensions).map_err(from_kernels)?))
+    Dot::new(site.context.isa, &lhs, &rhs, &result, &dimensions).map_err(from_kernels)
 }
 
 impl Routine for Dot {
@@ -26,7 +29,11 @@ pub(super) fn layouts(site: &Site<'_>) -> Result<[Layout; 3]> {
 }
 
 fn layout(shape: &Shape) -> Result<Layout> {
-    let element = match shape.element {
+    Ok(Layout::dense(element(shape)?, &shape.dims))
+}
+
+pub(super) fn element(shape: &Shape) -> Result<Element> {
+    Ok(match shape.element {
         ElementType::S8 => Element::S8,
         ElementType::U8 => Element::U8,
         // Wrapping sums of products have the same bits whatever the sign.
@@ -38,8 +45,7 @@ fn layout(shape: &Shape) -> Result<Layout> {
         ElementType::C64 => Element::C64,
         ElementType::C128 => Element::C128,
         other => return Err(Error::unimplemented(format!("no kernel multiplies arrays of {}", other.name()))),
-    };
-    Ok(Layout::dense(element, &shape.dims))
+    })
 }
 
 pub(super) fn from_kernels(error: kernels::Error) -> Error {

@@ -7,6 +7,7 @@ mod dot;
 mod foreign;
 mod lapack;
 mod seed;
+mod strided_dot;
 
 use pjrt_cpu_codegen::InPlace;
 use pjrt_cpu_ffi::Environment;
@@ -84,6 +85,7 @@ impl Routine for Sink {
 pub(crate) fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     match &site.instruction.op {
         Op::Dot(dims) => dot::prepare(site, dims),
+        Op::Fusion(_) => strided_dot::prepare(site),
         Op::Convolution(convolution) => conv::prepare(site, convolution),
         Op::Transpose(_)
         | Op::Sort(_)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pjrt_cpu_codegen::{InPlace, view_offset};
-use pjrt_cpu_ir::{Computation, Instruction, Op, Result, RowTiles, Value};
+use pjrt_cpu_ir::{Computation, FusionKind, Instruction, Op, Result, RowTiles, Value};
 use pjrt_cpu_kernels::base::Context;
 
 use super::Compiler;
@@ -223,7 +223,7 @@ impl<'c> Compiler<'c> {
             Op::Parameter(_) | Op::Constant(_) => (Work::None, vec![Sharing::Given]),
             Op::AfterAll => (Work::None, Vec::new()),
             Op::Barrier => (Work::None, results.map(same_as).collect()),
-            &Op::Fusion(kind) => {
+            &Op::Fusion(kind) if kind != FusionKind::Dot => {
                 let fusion = self.kernels.get(kind, &instruction.regions[0]);
                 (Work::Fusion(fusion), fusion.lowered.in_place.iter().cloned().map(Sharing::from).collect())
             }

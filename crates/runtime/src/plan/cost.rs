@@ -24,6 +24,10 @@ pub(super) fn copy_cycles(bytes: usize) -> u64 {
 
 /// A low guess for a library call.
 pub(super) fn library_cycles(computation: &Computation, instruction: &Instruction) -> u64 {
+    if let (Op::Fusion(_), [region]) = (&instruction.op, &instruction.regions[..]) {
+        let dots = region.instructions().iter().filter(|inner| matches!(inner.op, Op::Dot(_)));
+        return dots.map(|dot| library_cycles(region, dot)).sum();
+    }
     let operand = |index: usize| computation.shape(instruction.operands[index]);
     let products =
         |depth: usize| (instruction.shape().count() as u64).saturating_mul(depth as u64) / PRODUCTS_PER_CYCLE;

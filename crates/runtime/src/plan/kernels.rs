@@ -53,7 +53,7 @@ impl<'c> Kernels<'c> {
             for instruction in computation.instructions() {
                 let regions = instruction.regions.iter().map(|region| &**region);
                 match instruction.op {
-                    Op::Fusion(kind) => {
+                    Op::Fusion(kind) if kind != FusionKind::Dot => {
                         self.numbers.entry((kind, &instruction.regions[0])).or_insert_with(|| {
                             distinct.push((kind, instruction));
                             distinct.len() - 1

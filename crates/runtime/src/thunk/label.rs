@@ -23,7 +23,7 @@ impl Label {
             Op::Fusion(FusionKind::Scalar) => "scalar_fusion",
             op => op.name(),
         };
-        let is_library = instruction.regions.is_empty();
+        let is_library = instruction.regions.is_empty() || instruction.op == Op::Fusion(FusionKind::Dot);
         let operands = instruction.operands.iter().filter(|_| is_library).map(|&value| computation.shape(value));
         Self {
             operation: operation.to_owned(),

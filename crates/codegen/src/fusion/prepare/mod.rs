@@ -1,8 +1,12 @@
 //! Rewrites the operations that have no direct lowering, and makes native code of small control flow.
 
 mod bitcast;
+mod loop_matrices;
+mod loop_outputs;
 mod loop_state;
 mod select_and_scatter;
+mod tiny_linalg;
+mod updates;
 
 use std::sync::Arc;
 
@@ -10,7 +14,7 @@ use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Op, Region, Re
 use rustc_hash::FxHashMap;
 
 use super::native_control;
-use crate::classify::library_scans;
+use crate::classify::{SHORT_ROW, library_scans};
 
 /// A float scan longer than this goes to the library, whose sums are blocked, even if it must be transposed.
 const LONG_SCAN: usize = 4096;
@@ -70,6 +74,24 @@ impl Preparer {
                 results.truncate(instruction.shapes.len());
                 Ok(results)
             }
+            Op::CustomCall(_) | Op::TriangularSolve(_)
+                if !has_thunks && let Some(results) = tiny_linalg::expand(builder, instruction, operands) =>
+            {
+                Ok(results)
+            }
+            Op::DynamicUpdateSlice
+                if has_thunks && let Some(result) = updates::slice_from_target(builder, instruction, operands) =>
+            {
+                single(result)
+            }
+            Op::Scatter(dims)
+                if has_thunks && let Some(result) = updates::scatter_in_parts(builder, instruction, dims, operands) =>
+            {
+                single(result)
+            }
+            Op::Transpose(permutation) if let Some(result) = stack_last(builder, operands[0], permutation) => {
+                single(result)
+            }
             _ if instruction.regions.is_empty() => Ok(builder.copy(instruction, operands)),
             _ => Ok(builder.copy(&self.with_regions(instruction, false)?, operands)),
         }
@@ -83,6 +105,9 @@ impl Preparer {
         operands: &[Value],
         has_thunks: bool,
     ) -> Result<Values> {
+        let is_thunk_loop = has_thunks && instruction.op == Op::While;
+        let unset = is_thunk_loop.then(|| loop_outputs::leave_unset(builder, instruction, operands)).transpose()?;
+        let operands = unset.as_deref().unwrap_or(operands);
         let native = loop_state::pass_tables(builder, &self.with_regions(instruction, false)?, operands)?;
         if !has_thunks {
             return Ok(builder.copy(&native, &native.operands));
@@ -90,9 +115,25 @@ impl Preparer {
         if let Some(results) = native_control::try_fuse(builder, &native)? {
             return Ok(results);
         }
-        let thunks = Instruction { operands: operands.into(), ..self.with_regions(instruction, true)? };
-        if thunks.op == Op::While { loop_state::rotate(builder, &thunks) } else { Ok(builder.copy(&thunks, operands)) }
+        if !is_thunk_loop {
+            return Ok(builder.copy(&self.with_regions(instruction, true)?, operands));
+        }
+        let repeat = loop_matrices::transpose_once(builder, instruction, operands)?;
+        loop_state::rotate(builder, &self.with_regions(&repeat, true)?)
     }
+}
+
+/// Joins a few arrays along the last axis, in place of joining them along another and transposing that there.
+fn stack_last(builder: &mut Builder, operand: Value, permutation: &[usize]) -> Option<Value> {
+    let stack = builder.definition(operand);
+    let &Op::Concatenate(axis) = &stack.op else { return None };
+    (permutation.last() == Some(&axis)
+        && stack.shape().dims[axis] == stack.operands.len()
+        && stack.operands.len() <= SHORT_ROW)
+        .then_some(())?;
+    let pieces: Values =
+        stack.operands.clone().into_iter().map(|piece| builder.transpose(piece, permutation)).collect();
+    Some(builder.concatenate(&pieces, permutation.len() - 1))
 }
 
 /// Widens a scan's elements, and moves its axis last, where that is needed for accuracy or lets the library run it.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::axes::{Cut, operand_cuts, tile_dims};
 use super::{Step, Survey};
-use crate::classify::{Class, is_long_reduction};
+use crate::classify::{Class, SHORT_ROW};
 
 /// A smaller array stays in cache without tiles.
 const SMALLEST_ARRAY: usize = 256 << 10;
@@ -26,9 +26,12 @@ pub(super) struct Group {
     pub members: Vec<usize>,
 }
 
-/// Whether an instruction is a long reduction of an array that is too large for the cache.
+/// Whether an instruction reduces an array that is too large for the cache, along more than short rows.
 pub(super) fn may_be_seed(computation: &Computation, instruction: &Instruction) -> bool {
-    is_long_reduction(computation, instruction) && computation.shape(instruction.operands[0]).bytes() >= SMALLEST_ARRAY
+    let input = || computation.shape(instruction.operands[0]);
+    matches!(instruction.op, Op::Reduce(_))
+        && input().bytes() >= SMALLEST_ARRAY
+        && input().count() > SHORT_ROW * instruction.shape().count()
 }
 
 /// The group around such a reduction, from among the steps of a window, if it gains from tiles.
@@ -64,7 +67,7 @@ fn rereads(survey: &Survey, group: &Group) -> bool {
     group.members.iter().any(|&member| {
         let instruction = survey.instruction(member);
         let follows = instruction.operands.iter().any(|operand| follows_reduction.contains(&operand.instruction()));
-        if follows || survey.classes[member] == Class::LongReduction {
+        if follows || matches!(instruction.op, Op::Reduce(_)) {
             follows_reduction.insert(member);
         }
         follows && survey.classes[member] != Class::Free && instruction.shape().bytes() >= SMALLEST_ARRAY / 4
