@@ -148,7 +148,9 @@ pub fn compare_with_upstream(path: &Path, tally: &mut Tally) {
 fn compare_text(text: &str) -> Outcome<bool> {
     /// In units of epsilon. It covers chains of operations, and the coarser of upstream's special functions.
     const ERROR: f64 = 256.0;
-    let program = pjrt_loader::Program::Mlir(text.as_bytes());
+    // Upstream's plugin ignores the layout that a download asks for.
+    let row_major = text.replace(r#"layout_mode = "{0,1}""#, r#"layout_mode = "default""#);
+    let program = pjrt_loader::Program::Mlir(row_major.as_bytes());
     let module = match pjrt_cpu_stablehlo::read_text(text) {
         Ok(module) => module,
         Err(_) if upstream::upstream().compile(program).is_err() => return Ok(false),
@@ -163,6 +165,9 @@ fn compare_text(text: &str) -> Outcome<bool> {
         return Err(format!("there are {} results, not {}", ours.len(), theirs.len()).into());
     }
     for (ours, theirs) in ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs) {
+        // Upstream gives random bits as unsigned integers, whatever the program declares.
+        let is_relabelled = ours.shape().element.is_signed() && text.contains("rng_bit_generator");
+        let theirs = &if is_relabelled { theirs.with_shape(ours.shape().clone())? } else { theirs.clone() };
         let relative = Limits::of(theirs.shape().element).map_or(0.0, |limits| ERROR * limits.epsilon);
         let typical = typical_magnitude(theirs);
         expect_within(ours, theirs, |_, value| relative * (finite_or_zero(magnitude(value)) + typical))?;

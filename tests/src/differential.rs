@@ -5,7 +5,7 @@ use pjrt_cpu_ir::{BinaryOp, Builder, ElementType, Instruction, Literal, Module, 
 use pjrt_loader::Program;
 
 use crate::backend::Backend;
-use crate::compare::{Limits, expect_identical, expect_within, parts};
+use crate::compare::{Limits, expect_identical, parts};
 use crate::oracle::{Trace, judge};
 use crate::shrink::{shrink, test_file};
 use crate::{Case, Outcome, catch_panic, upstream};
@@ -72,8 +72,13 @@ pub fn evaluator_against_upstream(case: &Case) -> Outcome<usize> {
         for (expected, actual) in evaluate_instruction(instruction, &operands)?.iter().zip(&mut results) {
             // Upstream flushes subnormal results, and does not order the two zeros.
             let flushed = Limits::of(expected.shape().element).map_or(0.0, |limits| limits.smallest_normal);
-            expect_within(&actual, expected, |_, _| flushed)
-                .or_else(|_| judge(instruction, &operands, &actual, expected, UPSTREAM_SLACK))
+            let is_alike = |at: usize| {
+                let mut pairs = parts(actual.get(at)).into_iter().zip(parts(expected.get(at)));
+                flushed > 0.0 && pairs.all(|(a, b)| a == b || (a - b).abs() <= flushed)
+            };
+            let bits = |at: usize| if is_alike(at) { expected.bits(at) } else { actual.bits(at) };
+            let actual = Literal::from_bits_fn(actual.shape().clone(), bits);
+            judge(instruction, &operands, &actual, expected, UPSTREAM_SLACK)
                 .map_err(|failure| format!("upstream's {failure}, from {operands:?}"))?;
         }
     }
@@ -90,6 +95,9 @@ fn upstream_can_vouch_for(instruction: &Instruction, operands: &[&Literal]) -> b
             Op::While | Op::Case | Op::Map => false,
             // These are newer than that plugin.
             Op::Fma | Op::Unary(UnaryOp::Exp2 | UnaryOp::Log2) | Op::Binary(BinaryOp::MulHi) => false,
+            Op::Unary(UnaryOp::Cbrt) => !instruction.shape().element.is_complex(),
+            // It drops the initial value of a fold of one element, taking that for the identity.
+            Op::Reduce(_) => operands[0].shape().count() != instruction.shape().count(),
             _ => true,
         }
 }

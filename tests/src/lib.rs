@@ -5,6 +5,7 @@
 pub mod backend;
 pub mod checks;
 pub mod compare;
+pub mod compile_time;
 pub mod corpus;
 pub mod differential;
 pub mod environment;

@@ -125,7 +125,7 @@ fn lower_factor(a: &Matrix, failure: Complex64) -> Matrix {
         } else if rest.re > 0.0 {
             rest.re.sqrt().into()
         } else {
-            return (0..n).map(|i| (0..n).map(|j| if j <= i { failure } else { Complex64::ZERO }).collect()).collect();
+            return vec![vec![failure; n]; n];
         };
     }
     factor

@@ -91,7 +91,10 @@ fn erf_inv(x: f64) -> f64 {
 }
 
 fn digamma(x: f64) -> f64 {
-    if x <= 0.0 {
+    if x == 0.0 {
+        return -x.recip();
+    }
+    if x < 0.0 {
         return if x == x.floor() { f64::NAN } else { digamma(1.0 - x) - PI / libm::tan(PI * (x - x.round())) };
     }
     // Each step of the recurrence adds a rounding error, so it goes no further than the series needs.

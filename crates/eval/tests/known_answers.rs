@@ -169,7 +169,7 @@ fn products_factors_and_transforms() {
         }
     };
     assert_gives(&[2., 0., 1., 3.], cholesky([4., 99., 2., 10.]));
-    assert_gives(&[NAN, 0., NAN, NAN], cholesky([1., 0., 2., 1.]));
+    assert_gives(&[NAN; 4], cholesky([1., 0., 2., 1.]));
 
     let spectrum = result(|b| {
         let x = vector(b, C128, &[0., 1., 0., 0.]);

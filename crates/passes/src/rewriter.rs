@@ -24,6 +24,8 @@ pub struct Session {
     pub fold_constants: bool,
     /// Whether an inlined instruction gets the name of its call in front of its own.
     names_calls: bool,
+    /// Whether the body of a reduction, a scatter or a sort is being rewritten, where no library routine can run.
+    pub in_scalar_region: Cell<bool>,
     /// Whether another round may find more to do.
     pub revisit: Cell<bool>,
     /// The name of the call that is being inlined.
@@ -156,7 +158,9 @@ impl Rewriter {
         if let Some(done) = self.session.regions.borrow().get(region) {
             return Ok(done.clone());
         }
+        let outer = self.session.in_scalar_region.replace(true);
         let done = Arc::new(rewrite(&self.session, region)?);
+        self.session.in_scalar_region.set(outer);
         self.session.regions.borrow_mut().insert(region.clone(), done.clone());
         Ok(done)
     }

@@ -1,12 +1,11 @@
 //! Long runs of the conformance tests.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use pjrt_cpu_tests::backend::Backend;
-use pjrt_cpu_tests::{Tally, catch_panic, corpus, differential, random, shrink};
+use pjrt_cpu_tests::{Tally, catch_panic, compile_time, corpus, differential, random, shrink};
 
 /// Long runs of the conformance tests.
 #[derive(Parser)]
@@ -24,11 +23,14 @@ struct Seeds {
     first: u64,
     /// The number of programs.
     count: u64,
+    /// The distance between seeds.
+    #[arg(long, default_value_t = 1)]
+    step: u64,
 }
 
 impl Seeds {
-    fn range(&self) -> Range<u64> {
-        self.first..self.first.saturating_add(self.count)
+    fn range(&self) -> impl Iterator<Item = u64> {
+        (0..self.count).map(|index| self.first.wrapping_add(index.wrapping_mul(self.step)))
     }
 }
 
@@ -44,6 +46,13 @@ enum Command {
     Check { paths: Vec<PathBuf> },
     /// Compare with upstream's plugin on files, or folders of files, with seeded arguments.
     Compare { paths: Vec<PathBuf> },
+    /// Time the built plugin's compiles of files, or folders of files.
+    CompileTime {
+        paths: Vec<PathBuf>,
+        /// Time upstream's plugin too.
+        #[arg(long)]
+        upstream: bool,
+    },
 }
 
 struct Run {
@@ -90,6 +99,10 @@ fn main() -> ExitCode {
             run.files(&paths, |file, tally| corpus::check_file(file, Backend::without_folding(), tally));
         }
         Command::Compare { paths } => run.files(&paths, corpus::compare_with_upstream),
+        Command::CompileTime { paths, upstream } => {
+            let files: Vec<_> = paths.iter().flat_map(|path| corpus::files(path)).collect();
+            run.case("timing", |tally| tally.record("timing", compile_time::report(&files, upstream)));
+        }
     }
     let Tally { passed, skipped, failures } = run.tally;
     eprintln!("{passed} passed, {} failed, {skipped} do not apply", failures.len());

@@ -65,9 +65,80 @@ const STEPS: &[(usize, Step)] = &[
     (2, patterns::scan),
 ];
 
-/// The case that a seed stands for.
+/// The steps of a neural network or a simulation on large arrays.
+const MODEL_STEPS: &[(usize, Step)] = &[
+    (4, elementwise::binary),
+    (2, elementwise::unary),
+    (1, elementwise::select),
+    (1, elementwise::convert),
+    (1, movement::reshape),
+    (2, movement::transpose),
+    (1, movement::slice),
+    (1, movement::pad),
+    (1, movement::concatenate),
+    (1, indexing::gather),
+    (1, indexing::scatter),
+    (1, indexing::dynamic_update_slice),
+    (4, reduction::reduce),
+    (1, reduction::arg_max),
+    (1, reduction::reduce_window),
+    (2, linear::dot),
+    (2, patterns::stencil),
+    (3, patterns::layers),
+    (5, patterns::normalize),
+];
+
+/// The steps of a solver or a filter, which spends its time in loops.
+const LOOP_STEPS: &[(usize, Step)] = &[
+    (6, elementwise::binary),
+    (2, elementwise::select),
+    (1, movement::transpose),
+    (1, movement::slice),
+    (1, movement::concatenate),
+    (2, indexing::dynamic_slice),
+    (2, indexing::dynamic_update_slice),
+    (1, indexing::gather),
+    (1, indexing::scatter),
+    (2, reduction::reduce),
+    (1, reduction::sort),
+    (4, linear::dot),
+    (4, control::while_loop),
+    (2, control::case),
+    (4, patterns::scan),
+];
+
+/// The case that a seed stands for. One seed in 32, those that leave 31, gives a model, and those that leave 15 or
+/// 30 give loops.
 pub fn generate(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);
+    let (mut generator, shape, steps) = match seed % 32 {
+        31 => start_model(rng),
+        15 | 30 => {
+            let sizes = (0..2).map(|_| [2, 3, 4, 5, 6, 8, 12, 16, 20, 33][rng.usize(..10)]).collect();
+            let mut g = Generator::new(rng, LOOP_STEPS, sizes, 2000, 0);
+            let shape = Shape::new(g.choose(&[ElementType::F32, ElementType::F64]), &g.dims());
+            (g, shape, 5)
+        }
+        _ => start_mixed(rng),
+    };
+    let first = generator.argument(shape);
+    generator.pool.push(first);
+    let steps = generator.rng.usize(2..=steps);
+    generator.take_steps(steps);
+    generator.into_case()
+}
+
+/// A generator, its first argument, and the most steps. The argument has rows enough to be cut into tiles.
+fn start_model(mut rng: Rng) -> (Generator, Shape, usize) {
+    let (width, middle) = ([10, 17, 32, 48, 64, 100][rng.usize(..6)], [6, 16, 25, 64][rng.usize(..4)]);
+    let (element, least) = if rng.usize(..3) > 0 { (ElementType::F32, 66_000) } else { (ElementType::F64, 33_000) };
+    let batch = usize::div_ceil(least, width * middle).next_multiple_of(rng.usize(1..=8));
+    let dims = if rng.bool() { vec![batch * middle, width] } else { vec![batch, middle, width] };
+    let shape = Shape::new(element, &dims);
+    (Generator::new(rng, MODEL_STEPS, vec![width, middle], 2 * shape.count(), 0), shape, 5)
+}
+
+fn start_mixed(mut rng: Rng) -> (Generator, Shape, usize) {
     // Tiny arrays become scalar code, middling ones vector loops with tails, and large ones are split over threads.
     let (sizes, limit, steps): (&[usize], _, _) = match rng.usize(..100) {
         0..30 => (&[1, 2, 3, 4], 32, 20),
@@ -77,17 +148,15 @@ pub fn generate(seed: u64) -> Case {
         _ => (&[3, 32, 67, 256, 301, 1024, 4099], 150_000, 5),
     };
     let sizes = (0..4).map(|_| sizes[rng.usize(..sizes.len())]).collect();
-    let steps = rng.usize(2..=steps);
-    let mut generator = Generator::new(rng, sizes, limit, 0);
+    let mut generator = Generator::new(rng, STEPS, sizes, limit, 0);
     let shape = Shape::new(generator.element(), &generator.dims());
-    let first = generator.argument(shape);
-    generator.pool.push(first);
-    generator.take_steps(steps);
-    generator.into_case()
+    (generator, shape, steps)
 }
 
 struct Generator {
     rng: Rng,
+    /// The kinds of step that it takes.
+    steps: &'static [(usize, Step)],
     builder: Builder,
     /// The values that later steps choose from.
     pool: Vec<Value>,
@@ -103,16 +172,16 @@ struct Generator {
 }
 
 impl Generator {
-    fn new(rng: Rng, sizes: Vec<usize>, limit: usize, depth: usize) -> Generator {
+    fn new(rng: Rng, steps: &'static [(usize, Step)], sizes: Vec<usize>, limit: usize, depth: usize) -> Generator {
         let (pool, arguments, rounded) = Default::default();
-        Generator { rng, builder: Builder::new(), pool, arguments, rounded, sizes, limit, depth }
+        Generator { rng, steps, builder: Builder::new(), pool, arguments, rounded, sizes, limit, depth }
     }
 
     fn take_steps(&mut self, count: usize) {
-        let total: usize = STEPS.iter().map(|(weight, _)| weight).sum();
+        let total: usize = self.steps.iter().map(|(weight, _)| weight).sum();
         for _ in 0..count {
             let ticket = self.rng.usize(..total);
-            let mut tickets = STEPS.iter().flat_map(|&(weight, step)| std::iter::repeat_n(step, weight));
+            let mut tickets = self.steps.iter().flat_map(|&(weight, step)| std::iter::repeat_n(step, weight));
             let value = tickets.nth(ticket).expect("the ticket is below the total")(self);
             if self.shape(value).count() <= 2 * self.limit {
                 self.pool.push(value);
@@ -137,7 +206,7 @@ impl Generator {
 
     /// Builds a region, with its parameters as the pool.
     fn region(&mut self, parameters: &[Shape], body: impl FnOnce(&mut Generator, &[Value]) -> Vec<Value>) -> Region {
-        let mut inner = Generator::new(self.rng.fork(), self.sizes.clone(), self.limit, self.depth + 1);
+        let mut inner = Generator::new(self.rng.fork(), self.steps, self.sizes.clone(), self.limit, self.depth + 1);
         let parameters: Vec<_> = parameters.iter().map(|shape| inner.builder.parameter(shape.clone())).collect();
         inner.pool.clone_from(&parameters);
         let results = body(&mut inner, &parameters);

@@ -151,7 +151,11 @@ fn digamma(x: Term) -> Term {
     let tail = BERNOULLI.iter().rev().fold(x.like(0.0), |sum, &b| (sum + b) * step);
     let near = (0..SHIFT).rev().fold(tail + 0.5 / far, |sum, k| sum + 1.0 / (positive + f64::from(k)));
     let value = far.log() - near;
-    value.unless(x.lt(0.0), value - PI / (PI * (x - x.round())).tan()).unless(is_pole(x), f64::NAN)
+    value
+        .unless(x.lt(0.0), value - PI / (PI * (x - x.round())).tan())
+        .unless(is_pole(x) & x.lt(0.0), f64::NAN)
+        // The sign of a zero tells from which side it nears the pole.
+        .unless(x.eq(0.0), -1.0 / x)
 }
 
 /// Hurwitz's zeta function, by the Euler-Maclaurin formula.

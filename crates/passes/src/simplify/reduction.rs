@@ -93,7 +93,7 @@ impl Rewriter {
         if window[axis] != (WindowDim { size, low, high, ..WindowDim::UNIT }) {
             return None;
         }
-        match plain_combiner(region) {
+        match plain_combiner(region).filter(|_| !self.session.in_scalar_region.get()) {
             Some(combine @ (BinaryOp::Add | BinaryOp::Multiply | BinaryOp::Maximum | BinaryOp::Minimum)) => {
                 let running = self.emit(Op::Scan { axis, reverse, combine }, inputs, node.shape().clone());
                 // How often a sum takes its initial zero is open, so it need not take it at all.

@@ -1,0 +1,43 @@
+// The pole of digamma at zero has a sign on each side. The others have none.
+func.func @digamma_at_poles() {
+  %x = stablehlo.constant dense<[0.0, -0.0, -2.0]> : tensor<3xf32>
+  %y = "chlo.digamma"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+  check.expect_eq_const %y, dense<[0xFF800000, 0x7F800000, 0x7FC00000]> : tensor<3xf32>
+  func.return
+}
+
+// -----
+
+// A running sum in the body of a reduction, where the library's scan cannot run.
+func.func @running_sum_in_a_body() {
+  %x = stablehlo.constant dense<[1, 2, 3, 4]> : tensor<4xi32>
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %sum = "stablehlo.reduce"(%x, %zero) ({
+    ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+      %first = stablehlo.reshape %a : (tensor<i32>) -> tensor<1xi32>
+      %second = stablehlo.reshape %b : (tensor<i32>) -> tensor<1xi32>
+      %pair = stablehlo.concatenate %first, %second, dim = 0 : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
+      %start = stablehlo.constant dense<0> : tensor<i32>
+      %running = "stablehlo.reduce_window"(%pair, %start) ({
+        ^bb0(%p: tensor<i32>, %q: tensor<i32>):
+          %r = stablehlo.add %p, %q : tensor<i32>
+          stablehlo.return %r : tensor<i32>
+      }) {window_dimensions = array<i64: 2>, padding = dense<[[1, 0]]> : tensor<1x2xi64>} : (tensor<2xi32>, tensor<i32>) -> tensor<2xi32>
+      %last = stablehlo.slice %running [1:2] : (tensor<2xi32>) -> tensor<1xi32>
+      %total = stablehlo.reshape %last : (tensor<1xi32>) -> tensor<i32>
+      stablehlo.return %total : tensor<i32>
+  }) {dimensions = array<i64: 0>} : (tensor<4xi32>, tensor<i32>) -> tensor<i32>
+  check.expect_eq_const %sum, dense<10> : tensor<i32>
+  func.return
+}
+
+// -----
+
+// JAX's `dce_sink` runs, and does nothing.
+func.func @sink() {
+  %x = stablehlo.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %y = stablehlo.add %x, %x : tensor<2xf32>
+  stablehlo.custom_call @dce_sink(%y) {has_side_effect = true} : (tensor<2xf32>) -> ()
+  check.expect_eq_const %y, dense<[2.0, 4.0]> : tensor<2xf32>
+  func.return
+}
