@@ -56,3 +56,34 @@ fn code_cannot_be_written() {
     });
     assert_eq!(permissions, Some("r-xp"));
 }
+
+#[test]
+fn a_loop_may_carry_far_more_values_than_there_are_registers() {
+    const COUNT: usize = 3000;
+    let mut b = Builder::new();
+    let pointer = b.index(IndexOp::Buffer(2));
+    let at = |k: usize| Address { memory: Memory::F64, pointer, index: None, offset: k as i64, stride: 0 };
+    let initial: Vec<_> = (0..COUNT).map(|k| b.load(at(k), None)).collect();
+    let vars: Vec<_> = initial.into_iter().map(|value| b.var(value)).collect();
+    let counter = b.begin_for();
+    let state: Vec<_> = vars.iter().map(|&var| b.get(var)).collect();
+    for (k, &var) in vars.iter().enumerate() {
+        let next = if k % 3 == 0 { state[(k + 3) % COUNT] } else { b.sub(state[k], state[7 * k % COUNT]) };
+        b.set(var, next);
+    }
+    let [start, end] = [0, 5].map(|bound| b.index_const(bound));
+    b.end_for(counter, start, end);
+    for (k, &var) in vars.iter().enumerate() {
+        let last = b.get(var);
+        b.store(at(k), last, None);
+    }
+    let kernel = b.finish(0);
+
+    let start: Vec<f64> = (0..COUNT).map(|k| (k * k) as f64).collect();
+    let expected = (0..5).fold(start.clone(), |x, _| {
+        (0..COUNT).map(|k| if k % 3 == 0 { x[(k + 3) % COUNT] } else { x[k] - x[7 * k % COUNT] }).collect()
+    });
+    for isa in Isa::available().into_iter().filter(|&isa| isa != Isa::Portable) {
+        assert_eq!(apply(&compile_batch(&[&kernel], isa).unwrap(), 0, &start, &start), expected);
+    }
+}

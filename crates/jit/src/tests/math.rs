@@ -26,8 +26,8 @@ macro_rules! functions {
         fn $name() {
             check(&Function {
                 name: stringify!($name),
-                emit: |b, $x, _y| { $(let $y = _y;)? math::$name(b, $x $(, $y)?) },
-                reference: |$x, _y| { $(let $y = _y;)? $reference },
+                emit: |b, $x, _second| { $(let $y = _second;)? math::$name(b, $x $(, $y)?) },
+                reference: |$x, _second| { $(let $y = _second;)? $reference },
                 is_unary: stringify!($($y)?).is_empty(),
                 bounds: $bounds,
             });

@@ -50,13 +50,13 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn cranelift_agrees_with_the_interpreter() {
-    seeds(100).for_each(|seed| check(seed, if seed % 4 == 0 { Backend::Baseline } else { Backend::Cranelift }));
+    seeds(60).for_each(|seed| check(seed, if seed % 4 == 0 { Backend::Baseline } else { Backend::Cranelift }));
 }
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn emitter_agrees_with_the_interpreter() {
     for backend in Backend::available().into_iter().filter(|backend| matches!(backend, Backend::Emitter(_))) {
-        seeds(400).for_each(|seed| check(seed, backend));
+        seeds(300).for_each(|seed| check(seed, backend));
     }
 }

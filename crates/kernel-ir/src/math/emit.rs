@@ -168,20 +168,23 @@ impl Emit<'_> {
     /// A polynomial, from its constant term up. A long one is cut into runs of terms that are summed side by side,
     /// which trades a product or two for latency.
     pub fn polynomial(&self, x: Value, coefficients: &[f64]) -> Value {
-        let horner = |x, terms: &[Value]| {
-            terms.iter().copied().rev().reduce(|sum, term| self.fma(sum, x, term)).expect("a polynomial has a term")
+        if coefficients.len() < 7 {
+            return self.sum_of_runs(&[x], coefficients);
+        }
+        let square = self.mul(x, x);
+        let higher = match &coefficients[1..] {
+            terms if terms.len() < 9 => self.sum_of_runs(&[x, square], terms),
+            terms => self.sum_of_runs(&[x, square, self.mul(square, square)], terms),
         };
-        let terms: Vec<Value> = coefficients.iter().map(|term| term.value(self)).collect();
-        if terms.len() < 7 {
-            return horner(x, &terms);
-        }
         // The constant term comes last, so that it is rounded only once.
-        let (mut power, mut sums) = (x, terms[1..].to_vec());
-        for _ in 0..if terms.len() < 10 { 1 } else { 2 } {
-            sums = sums.chunks(2).map(|pair| horner(power, pair)).collect();
-            power = self.mul(power, power);
-        }
-        self.fma(horner(power, &sums), x, terms[0])
+        self.fma(higher, x, coefficients[0])
+    }
+
+    /// Horner's rule in the last of `x, x², x⁴, ...`, over runs of terms that are summed with the others.
+    fn sum_of_runs(&self, powers: &[Value], terms: &[f64]) -> Value {
+        let Some((&power, lower)) = powers.split_last() else { return terms[0].value(self) };
+        let runs = terms.chunks(1 << lower.len()).rev().map(|run| self.sum_of_runs(lower, run));
+        runs.reduce(|sum, run| self.fma(sum, power, run)).expect("a polynomial has a term")
     }
 
     /// The usual values, except in the lanes of `rare`, which get those of `mend`. That runs only when it is needed.

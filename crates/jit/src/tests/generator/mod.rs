@@ -105,11 +105,12 @@ impl Generator {
     fn block(&mut self, depth: usize) {
         let first = self.pool.len();
         for _ in 0..self.rng.usize(1..=self.steps) {
-            match self.rng.u8(..if depth < 2 { 40 } else { 36 }) {
+            match self.rng.u8(..if depth < 2 { 41 } else { 36 }) {
                 36 => self.counted_loop(depth),
                 37 => self.uniform_branch(depth),
                 38 => self.while_loop(),
                 39 => self.rare_branch(),
+                40 => self.uniform_while_loop(depth),
                 _ => self.operation(),
             }
         }
@@ -169,7 +170,9 @@ impl Generator {
     }
 
     fn new_vars(&mut self) -> Vec<(Var, Type)> {
-        let count = self.rng.usize(1..=self.steps.min(24));
+        // Many variables overflow the registers, and few steps with them make chains and cycles of moves.
+        let most = if self.rng.u8(..12) == 0 { 80 } else { self.steps.min(24) };
+        let count = self.rng.usize(1..=most);
         let new_var = |_| {
             let ty = self.any_type();
             let initial = self.pick(ty);
@@ -268,6 +271,28 @@ impl Generator {
         let left = self.b.sub(left, one);
         self.b.set(passes, left);
         self.b.end_while(condition);
+        self.read(&vars);
+    }
+
+    /// A loop that all lanes leave together, whose test also sets variables.
+    fn uniform_while_loop(&mut self, depth: usize) {
+        let (vars, ty) = (self.new_vars(), self.integer_type());
+        let [zero, one, passes] = [0, 1, self.rng.i64(0..4)].map(|number| self.b.int(ty, number));
+        let passes = self.b.var(passes);
+        self.scoped(|this| {
+            this.b.begin_block();
+            this.read(&vars);
+            if this.rng.bool() {
+                this.update(&vars, depth);
+            }
+            let left = this.b.get(passes);
+            let condition = this.b.compare(Comparison::Lt, zero, left);
+            this.b.begin_block();
+            this.update(&vars, depth);
+            let left = this.b.sub(left, one);
+            this.b.set(passes, left);
+            this.b.end_while(condition);
+        });
         self.read(&vars);
     }
 

@@ -70,7 +70,7 @@ impl Lowering<'_> {
             }
             SignedToFloat if self.has(op::SIGNED_TO_FLOAT[width]) => self.same_width(op::SIGNED_TO_FLOAT[width], a),
             UnsignedToFloat if self.has_avx512 => self.same_width(op::UNSIGNED_TO_FLOAT[width], a),
-            SignedToFloat | UnsignedToFloat => self.to_float_by_halves(a, from, to, conversion == SignedToFloat),
+            SignedToFloat | UnsignedToFloat => self.float_from_halves(a, from, to, conversion == SignedToFloat),
             _ if !self.has(op::FLOAT_TO_SIGNED[width]) => self.convert_by_lanes(conversion, &[a], from, to),
             FloatToSigned => {
                 let (number, limit) = (self.nan_to_zero(LANES, from, a), self.float(LANES, from, sign_bit(to) as f64));
@@ -107,7 +107,7 @@ impl Lowering<'_> {
     }
 
     /// Puts each half of an integer into the mantissa of a power of two. Only their sum is rounded.
-    fn to_float_by_halves(&mut self, a: Reg, from: Type, to: Type, is_signed: bool) -> Reg {
+    fn float_from_halves(&mut self, a: Reg, from: Type, to: Type, is_signed: bool) -> Reg {
         let half = from.bits() / 2;
         let low_power = if to == F32 { 2_f64.powi(23) } else { 2_f64.powi(52) };
         let high_power = low_power * 2_f64.powi(half as i32);

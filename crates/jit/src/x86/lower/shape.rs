@@ -43,6 +43,7 @@ struct Demand {
     /// For 32-bit groups.
     load: LoopLoad,
     has_accumulator: bool,
+    is_folded: bool,
     is_repeated: bool,
 }
 
@@ -58,16 +59,22 @@ impl Demand {
         let filled = (self.positions / group_lanes).max(1);
         let wanted =
             if load.instructions > 12 || (self.has_accumulator && filled >= 4 * MOST_GROUPS) { MOST_GROUPS } else { 4 };
-        let is_long = load.instructions > 8 * load.registers && !self.has_accumulator;
-        let with_spills = (if is_long && has_avx512 { MOST_GROUPS } else { 4 }) * load.registers;
-        let registers = with_spills.clamp(registers, 4 * registers);
+        let worth_spills = match load.instructions / load.registers.max(1) {
+            _ if self.has_accumulator => 4,
+            ..4 => 1,
+            length if length >= if has_avx512 { 8 } else { 16 } => MOST_GROUPS,
+            _ => 4,
+        };
+        let registers = (worth_spills * load.registers).clamp(registers, 3 * registers);
         let budget = match self.positions {
             _ if self.positions >= 1 << 15 || footprint >= 1 << 18 => 3200,
             _ if self.is_repeated => 1000,
             2048.. => 400,
             _ => 64,
         };
-        let groups = 1 << load.unrolling(wanted.min(filled), registers, budget).ilog2();
+        let groups = load.unrolling(wanted.min(filled), registers, budget);
+        // Folds halve the lanes, and short loops mostly have round lengths.
+        let groups = if self.is_folded || filled < 64 { 1 << groups.ilog2() } else { groups };
         Shape { width: width as u8, group_lanes, groups }
     }
 }
@@ -147,6 +154,7 @@ impl Survey<'_> {
             positions: a.positions.max(b.positions),
             load: a.load.and(b.load),
             has_accumulator: a.has_accumulator || b.has_accumulator,
+            is_folded: a.is_folded || b.is_folded,
             is_repeated: a.is_repeated || b.is_repeated,
         };
     }
@@ -196,6 +204,8 @@ impl Survey<'_> {
                     for &(var, _) in pairs {
                         self.merge(pairs[0].0.0 as usize, var.0 as usize);
                         self.note(var.0 as usize, facts.var_type(var));
+                        let leader = self.leader(var.0 as usize);
+                        self.demands[leader].is_folded = true;
                     }
                     self.block(body, pairs.first().map_or(owner, |pair| pair.0.0 as usize), is_repeated);
                 }
