@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::Unstructured;
 use pjrt_cpu::ir::{
-    BinaryOp, Computation, Convolution, Dims, Direction, DotDims, FftKind, GatherDims, Op, PadDim, Region, RngAlgorithm,
-    RngDistribution, ScatterDims, SliceDim, Transposition, TriangularSolve, UnaryOp, Value, Values, WindowDim,
+    BinaryOp, Computation, Convolution, Dims, Direction, DotDims, FftKind, GatherDims, Op, PadDim, Region,
+    RngAlgorithm, RngDistribution, ScatterDims, SliceDim, Transposition, TriangularSolve, UnaryOp, Value, Values,
+    WindowDim,
 };
 use pjrt_cpu::{Builder, ElementType, Shape};
 
@@ -58,7 +59,11 @@ impl Generator<'_> {
 
     fn element(&mut self) -> ElementType {
         use ElementType::*;
-        if self.flag() { self.pick(&ElementType::ALL[..ElementType::ALL.len() - 1]) } else { self.pick(&[S32, F32, U8, S64]) }
+        if self.flag() {
+            self.pick(&ElementType::ALL[..ElementType::ALL.len() - 1])
+        } else {
+            self.pick(&[S32, F32, U8, S64])
+        }
     }
 
     fn index_element(&mut self) -> ElementType {
@@ -132,12 +137,17 @@ impl Generator<'_> {
     /// Adds an instruction if it is valid. `open` is as in [`Builder::push_inferred`].
     fn attempt(&mut self, op: Op, operands: &[Value], regions: &[Region], open: &[Shape]) -> Option<Values> {
         let mut trial = Builder::new();
-        let parameters: Values = operands.iter().map(|&value| trial.parameter(self.builder.shape(value).clone())).collect();
+        let parameters: Values =
+            operands.iter().map(|&value| trial.parameter(self.builder.shape(value).clone())).collect();
         let results = trial.push_inferred(op.clone(), &parameters, regions.to_vec(), open);
         let trial = trial.finish(&results).ok()?;
-        let has_floats = trial.parameter_shapes().chain(trial.result_shapes()).any(|shape| shape.element.real().is_float());
+        let has_floats =
+            trial.parameter_shapes().chain(trial.result_shapes()).any(|shape| shape.element.real().is_float());
         let moves = matches!(op, Op::Broadcast(_) | Op::Reshape | Op::Transpose(_) | Op::Reverse(_) | Op::Slice(_))
-            || matches!(op, Op::Pad(_) | Op::Concatenate(_) | Op::DynamicSlice | Op::DynamicUpdateSlice | Op::Gather(_));
+            || matches!(
+                op,
+                Op::Pad(_) | Op::Concatenate(_) | Op::DynamicSlice | Op::DynamicUpdateSlice | Op::Gather(_)
+            );
         self.is_exact &= (moves || !has_floats) && !matches!(op, Op::Rng(_));
         self.builder.try_push(op, operands, regions.to_vec(), trial.result_shapes().cloned().collect()).ok()
     }
@@ -160,10 +170,22 @@ impl Generator<'_> {
         let (op, mut operands) = match self.below(9) {
             0 => (Op::Unary(self.pick(UnaryOp::ALL)), vec![]),
             1 | 2 => (Op::Binary(self.pick(BinaryOp::ALL)), vec![self.operand(shape.clone())?]),
-            3 => (Op::Compare { direction: self.pick(Direction::ALL), total_order: self.flag() }, vec![self.operand(shape.clone())?]),
+            3 => (
+                Op::Compare { direction: self.pick(Direction::ALL), total_order: self.flag() },
+                vec![self.operand(shape.clone())?],
+            ),
             4 => (Op::Select, vec![self.operand(shape.with_element(ElementType::Pred))?, self.operand(shape.clone())?]),
-            5 => (if self.flag() { Op::Clamp } else { Op::Fma }, vec![self.operand(shape.clone())?, self.operand(shape.clone())?]),
-            6 => (Op::ReducePrecision { exponent_bits: self.pick(&SIZES) as u32, mantissa_bits: self.pick(&SIZES) as u32 }, vec![]),
+            5 => (
+                if self.flag() { Op::Clamp } else { Op::Fma },
+                vec![self.operand(shape.clone())?, self.operand(shape.clone())?],
+            ),
+            6 => (
+                Op::ReducePrecision {
+                    exponent_bits: self.pick(&SIZES) as u32,
+                    mantissa_bits: self.pick(&SIZES) as u32,
+                },
+                vec![],
+            ),
             7 => (Op::Convert, vec![]),
             _ => (Op::Bitcast, vec![]),
         };
@@ -178,13 +200,19 @@ impl Generator<'_> {
             0 => {
                 let mut dims = Dims::from([self.list(2, |g| g.pick(&SIZES)).to_vec(), vec![3; rank]].concat());
                 let axes = Dims::from(&self.permutation(dims.len())[..rank]);
-                axes.iter().zip(&shape.dims).filter(|&(_, &size)| size != 1).for_each(|(&axis, &size)| dims[axis] = size);
+                axes.iter()
+                    .zip(&shape.dims)
+                    .filter(|&(_, &size)| size != 1)
+                    .for_each(|(&axis, &size)| dims[axis] = size);
                 shape.dims = dims;
                 Op::Broadcast(axes)
             }
             1 => {
                 let mut dims = self.list(3, |g| g.pick(&SIZES));
-                dims.insert(self.below(dims.len() + 1), shape.count() / Shape::new(shape.element, &dims).count().max(1));
+                dims.insert(
+                    self.below(dims.len() + 1),
+                    shape.count() / Shape::new(shape.element, &dims).count().max(1),
+                );
                 shape.dims = dims;
                 Op::Reshape
             }
@@ -200,7 +228,8 @@ impl Generator<'_> {
             }
             5 => {
                 operands.push(self.operand(Shape::scalar(shape.element))?);
-                let pad = |_| PadDim { low: self.pick(&OFFSETS), high: self.pick(&OFFSETS), interior: self.pick(&STEPS) - 1 };
+                let pad =
+                    |_| PadDim { low: self.pick(&OFFSETS), high: self.pick(&OFFSETS), interior: self.pick(&STEPS) - 1 };
                 Op::Pad((0..rank).map(pad).collect())
             }
             6 => {
@@ -220,7 +249,11 @@ impl Generator<'_> {
     fn indexing(&mut self, x: Value, shape: Shape) -> Option<Values> {
         let (kind, rank, mut part) = (self.below(4), shape.rank(), Shape::new(shape.element, &self.box_in(&shape)));
         if kind < 2 {
-            let (op, front) = if kind == 0 { (Op::DynamicSlice, vec![x]) } else { (Op::DynamicUpdateSlice, vec![x, self.operand(part.clone())?]) };
+            let (op, front) = if kind == 0 {
+                (Op::DynamicSlice, vec![x])
+            } else {
+                (Op::DynamicUpdateSlice, vec![x, self.operand(part.clone())?])
+            };
             let starts = self.starts(rank)?;
             return self.attempt(op, &[&front[..], &starts].concat(), &[], &[part]);
         }
@@ -327,7 +360,8 @@ impl Generator<'_> {
         let (op, operands, open) = match self.below(6) {
             0 => (Op::TopK { largest: self.flag() }, vec![x], vec![part]),
             1 => {
-                let (kind, mut lengths) = (self.pick(FftKind::ALL), Dims::from(&shape.dims[self.below(shape.rank())..]));
+                let (kind, mut lengths) =
+                    (self.pick(FftKind::ALL), Dims::from(&shape.dims[self.below(shape.rank())..]));
                 if kind == FftKind::Irfft {
                     *lengths.last_mut()? = (2 * lengths.last()?).saturating_sub(1 + self.below(2));
                 }
@@ -336,17 +370,29 @@ impl Generator<'_> {
             2 => (Op::Cholesky { lower: self.flag() }, vec![x], vec![]),
             3 => {
                 let [left_side, lower, unit_diagonal] = [(); 3].map(|()| self.flag());
-                let solve = TriangularSolve { left_side, lower, unit_diagonal, transpose: self.pick(Transposition::ALL) };
+                let solve =
+                    TriangularSolve { left_side, lower, unit_diagonal, transpose: self.pick(Transposition::ALL) };
                 let mut square = shape.clone();
                 let matrix = square.dims.last_chunk_mut::<2>()?;
                 *matrix = [matrix[usize::from(!left_side)]; 2];
                 (Op::TriangularSolve(solve), vec![self.operand(square)?, x], vec![])
             }
             4 => {
-                let state = Shape::new(self.pick(&[ElementType::U64, ElementType::U32, ElementType::S64]), &[2 + self.below(5)]);
-                (Op::RngBitGenerator(self.pick(RngAlgorithm::ALL)), vec![self.operand(state.clone())?], vec![state, shape])
+                let state = Shape::new(
+                    self.pick(&[ElementType::U64, ElementType::U32, ElementType::S64]),
+                    &[2 + self.below(5)],
+                );
+                (
+                    Op::RngBitGenerator(self.pick(RngAlgorithm::ALL)),
+                    vec![self.operand(state.clone())?],
+                    vec![state, shape],
+                )
             }
-            _ => (Op::Rng(self.pick(RngDistribution::ALL)), vec![self.operand(scalar.clone())?, self.operand(scalar)?], vec![shape]),
+            _ => (
+                Op::Rng(self.pick(RngDistribution::ALL)),
+                vec![self.operand(scalar.clone())?, self.operand(scalar)?],
+                vec![shape],
+            ),
         };
         self.attempt(op, &operands, &[], &open)
     }

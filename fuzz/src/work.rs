@@ -66,8 +66,12 @@ fn repeats(region: &Computation, instruction: &Instruction) -> f64 {
         Op::ReduceWindow(window) | Op::SelectAndScatter(window) => {
             largest * window.iter().map(|dim| dim.size as f64).product::<f64>()
         }
-        Op::Dot(_) | Op::Convolution(_) => largest * operands().map(extent).fold(f64::MAX, f64::min).max(largest.sqrt()),
-        Op::Sort(_) | Op::Fft(..) | Op::Cholesky { .. } | Op::TriangularSolve(_) | Op::CustomCall(_) => largest.powf(1.5),
+        Op::Dot(_) | Op::Convolution(_) => {
+            largest * operands().map(extent).fold(f64::MAX, f64::min).max(largest.sqrt())
+        }
+        Op::Sort(_) | Op::Fft(..) | Op::Cholesky { .. } | Op::TriangularSolve(_) | Op::CustomCall(_) => {
+            largest.powf(1.5)
+        }
         _ => largest,
     }
 }

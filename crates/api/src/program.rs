@@ -37,11 +37,13 @@ impl Format {
         if bytes.starts_with(BYTECODE_MAGIC) {
             return Self::StableHloBytecode;
         }
-        // Any message has small numbers for tags and lengths, which text does not.
-        if bytes.iter().take(4096).any(|byte| *byte < b' ' && !byte.is_ascii_whitespace()) {
+        // A module starts with the tag of one of its first fields, and has small numbers, which text does not.
+        if matches!(bytes.first(), Some(0x0a | 0x12 | 0x1a))
+            && bytes.iter().take(4096).any(|byte| *byte < b' ' && !byte.is_ascii_whitespace())
+        {
             return Self::HloProto;
         }
-        let lines = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).split(|&byte| byte == b'\n');
+        let lines = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).split(|byte| b"\r\n".contains(byte));
         let is_hlo = |line: &[u8]| line.starts_with(b"HloModule") || line.starts_with(b"ENTRY");
         if lines.map(<[u8]>::trim_ascii_start).any(is_hlo) { Self::HloText } else { Self::StableHloText }
     }
@@ -148,6 +150,7 @@ impl Program {
 }
 
 fn read(format: Format, bytes: &[u8]) -> Result<Module> {
+    ensure!(!bytes.trim_ascii().is_empty(), "the program is empty");
     let text = || str::from_utf8(bytes).map_err(|error| Error::invalid(format!("the program is not text: {error}")));
     match format {
         Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode(bytes),

@@ -4,7 +4,7 @@ use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result};
 use rustc_hash::FxHashMap;
 
 /// The most instructions that a program may have once every call is inlined.
-const MAX_INSTRUCTIONS: usize = 1 << 24;
+const MAX_INSTRUCTIONS: usize = 1 << 22;
 
 /// How deeply regions and calls may nest. The passes recurse into them.
 const MAX_NESTING: usize = 256;

@@ -4,4 +4,5 @@ mod abi;
 mod c_api;
 mod conformance;
 mod ffi;
+mod limits;
 mod runner;

@@ -1,8 +1,14 @@
 //! Positions in arrays, as sums of loop counters and other index nodes.
 
+use pjrt_cpu_ir::ElementType;
 use smallvec::SmallVec;
 
 use super::{Graph, Node, NodeId};
+
+/// How deeply quotients may nest in a position that is taken apart again. Writing them out takes exponential time.
+const MAX_NESTED_QUOTIENTS: usize = 3;
+/// The widest bounds, beyond the array's own, on such a position. Each reshape widens them, until they would overflow.
+const MAX_SLACK: i64 = 1 << 31;
 
 /// A constant plus multiples of index nodes. The terms are sorted by node, and no factor is zero.
 ///
@@ -99,10 +105,31 @@ impl Graph {
         whole.plus(&Affine::of(node), 1)
     }
 
+    fn nests_quotients(&self, position: &Affine, depth: usize) -> bool {
+        let nests = |term: &(NodeId, i64)| match &self.info(term.0).node {
+            Node::Quotient(inner, _) => self.nests_quotients(inner, depth - 1),
+            _ => false,
+        };
+        depth == 0 || position.terms.iter().any(nests)
+    }
+
+    /// A position among `count` elements that has become unwieldy, as a single index that is computed like data.
+    fn fresh_position(&mut self, position: &Affine, count: usize) -> Option<Affine> {
+        let (low, high) = self.range(position);
+        let is_loose = low < -MAX_SLACK || high.saturating_sub(count as i64) > MAX_SLACK;
+        (is_loose || self.nests_quotients(position, MAX_NESTED_QUOTIENTS)).then(|| {
+            let element = self.position(position, ElementType::S64);
+            self.clamped(element, count - 1).1
+        })
+    }
+
     /// The index at a row-major position. Remainders are differences, so flattening it gives the position back.
     pub fn unflatten(&mut self, position: &Affine, dims: &[usize]) -> Index {
         let mut index = Index::from_elem(Affine::default(), dims.len());
         let outermost = dims.iter().position(|&size| size > 1).unwrap_or(dims.len());
+        let divides = dims.iter().filter(|&&size| size > 1).count() > 1;
+        let fresh = if divides { self.fresh_position(position, dims.iter().product()) } else { None };
+        let position = fresh.as_ref().unwrap_or(position);
         let (mut inner, mut stride) = (position.clone(), 1);
         for axis in (outermost..dims.len()).rev() {
             if axis == outermost {

@@ -81,7 +81,8 @@ pub(super) fn stage(nests: &[Nest], buffer_count: usize) -> Result<Stage> {
 /// Like [`stage`], for nests that come with their lane loops and cycles.
 pub(super) fn stage_with_lanes(plans: &[(&Nest, Option<NodeId>, u64)], buffer_count: usize) -> Result<Stage> {
     let mut b = Builder::new();
-    let buffers: Vec<_> = (0..buffer_count).map(|buffer| Storage::Memory(b.index(IndexOp::Buffer(buffer)))).collect();
+    let mut buffers: Vec<_> =
+        (0..buffer_count).map(|buffer| Storage::Memory(b.index(IndexOp::Buffer(buffer)))).collect();
     let (mut division, mut lane_run) = ((Items::Outer(0), 1), 0);
     for &(nest, lanes, cycles) in plans {
         let mut loops = ordered_loops(nest, lanes);
@@ -93,9 +94,10 @@ pub(super) fn stage_with_lanes(plans: &[(&Nest, Option<NodeId>, u64)], buffer_co
             let extent = nest.graph.extents[&lanes];
             lane_run = lane_run.max(extent.block.map_or(extent.size, |(_, length)| length));
         }
-        let mut emitter = Emitter::new(&mut b, &nest.graph, buffers.clone(), lanes);
+        let mut emitter = Emitter::new(&mut b, &nest.graph, buffers, lanes);
         emitter.interior = interior(nest, &loops, lanes);
         emit(&mut emitter, nest, &loops, division.0)?;
+        buffers = emitter.buffers;
     }
     let item_alignment = if let Items::Lanes(_) = division.0 { LANE_SHARE } else { 1 };
     let cycles = plans.iter().fold(0u64, |sum, plan| sum.saturating_add(plan.2));

@@ -8,6 +8,8 @@ use crate::rewriter::Rewriter;
 
 /// The most pieces that a slice looks through, or that a concatenation takes over from another.
 const MAX_PIECES: usize = 64;
+/// The most pieces that one concatenation joins. The time to compile it grows with their square.
+const MAX_JOINED: usize = 256;
 
 fn length(dim: &SliceDim) -> usize {
     (dim.limit - dim.start).div_ceil(dim.stride)
@@ -202,6 +204,9 @@ impl Rewriter {
             } else {
                 merged.push(piece);
             }
+        }
+        if merged.len() > MAX_JOINED {
+            merged = merged.chunks(MAX_JOINED).map(|chunk| self.concatenate(chunk, axis)).collect();
         }
         (merged[..] != *pieces).then(|| self.concatenate(&merged, axis))
     }

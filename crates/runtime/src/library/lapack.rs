@@ -4,7 +4,7 @@ use pjrt_cpu_ir::{
     Attribute, CustomCall, ElementType, Error, Result, Scalar, Shape, Transposition, TriangularSolve, ensure,
 };
 use pjrt_cpu_kernels::base::Scratch;
-use pjrt_cpu_kernels::linalg::{Array, Element, Operation, Plan, Solve};
+use pjrt_cpu_kernels::linalg::{Array, Element, Operation, Plan, PlanError, Solve};
 
 use super::{Call, Routine, Site};
 use crate::error::from_scratch;
@@ -121,8 +121,10 @@ fn batch_dims<'a>(site: &Site<'a>, operation: Operation) -> Result<(&'a [usize],
 
 fn plan(site: &Site<'_>, operation: Operation, element: Element) -> Result<Plan> {
     let (batch, rows, columns) = batch_dims(site, operation)?;
-    Plan::new(operation, element, batch.iter().product(), rows, columns)
-        .map_err(|error| Error::invalid(error.to_string()))
+    Plan::new(operation, element, batch.iter().product(), rows, columns).map_err(|error| match error {
+        PlanError::TooLarge => Error::exhausted(error.to_string()),
+        _ => Error::invalid(error.to_string()),
+    })
 }
 
 fn check_shapes<'a>(

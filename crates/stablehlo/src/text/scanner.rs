@@ -259,8 +259,9 @@ pub fn with_excerpt(error: Error, source: &str, offset: usize) -> Error {
     const SHOWN_BYTES: usize = 100;
     let offset = source.floor_char_boundary(offset);
     let before = &source[source.ceil_char_boundary(offset.saturating_sub(SHOWN_BYTES))..offset];
-    let before = before.rsplit('\n').next().unwrap_or_default().replace('\t', " ");
-    let after = source[offset..source.floor_char_boundary(offset + SHOWN_BYTES)].lines().next().unwrap_or_default();
+    let before = before.rsplit(['\n', '\r']).next().unwrap_or_default().replace('\t', " ");
+    let after =
+        source[offset..source.floor_char_boundary(offset + SHOWN_BYTES)].split(['\n', '\r']).next().unwrap_or_default();
     let indent = " ".repeat(before.chars().count());
     Error::new(error.kind(), format!("{error}\n  {before}{after}\n  {indent}^"))
 }

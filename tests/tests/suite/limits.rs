@@ -1,0 +1,81 @@
+//! Programs at and beyond the limits of `docs/reliability.md`, and those that the fuzz targets found.
+
+use pjrt_cpu::{Backend, ErrorKind, Executable, Format, Options, Program, Result};
+
+fn compile(hlo: &str) -> Result<Executable> {
+    Backend::new(Options::default()).compile(Program::new(Format::HloText, hlo))
+}
+
+#[track_caller]
+fn assert_exhausted<T>(outcome: Result<T>, reason: &str) {
+    let error = outcome.err().expect("it must be refused");
+    assert!(error.kind() == ErrorKind::ResourceExhausted && error.message().contains(reason), "{error}");
+}
+
+#[test]
+fn a_chain_of_reshapes_and_transposes_compiles_in_time_and_keeps_its_positions() {
+    const STEPS: usize = 40;
+    for (wide, tall) in [([4, 25], [10, 10]), ([3, 77 * 1001], [231, 1001])] {
+        let (count, mut text) = (wide[0] * wide[1], String::new());
+        let mut expected: Vec<i32> = (0..count as i32).collect();
+        let argument = expected.clone();
+        for (step, [rows, columns]) in [wide, tall].into_iter().cycle().take(STEPS).enumerate() {
+            text += &format!(
+                "m{step} = s32[{rows},{columns}] reshape(v{step})
+                 t{step} = s32[{columns},{rows}] transpose(m{step}), dimensions={{1,0}}
+                 v{} = s32[{count}] reshape(t{step})\n",
+                step + 1
+            );
+            expected = (0..count).map(|at| expected[at % rows * columns + at / rows]).collect();
+        }
+        let results = compile(&format!("main {{ v0 = s32[{count}] parameter(0) {text} }}")).unwrap().run([&argument]);
+        assert!(results.unwrap()[0].as_slice::<i32>().unwrap() == expected);
+    }
+}
+
+#[test]
+fn calls_that_double_at_each_level_are_refused_before_inlining() {
+    let level = |n| {
+        format!(
+            "f{} {{ x = s8[] parameter(0) y = s8[] call(x), to_apply=f{n} z = s8[] call(y), to_apply=f{n} }}\n",
+            n + 1
+        )
+    };
+    let levels: String = (0..70).map(level).collect();
+    assert_exhausted(compile(&format!("f0 {{ x = s8[] parameter(0) y = s8[] not(x) }} {levels}")), "inlining");
+}
+
+#[test]
+fn a_huge_splat_takes_memory_only_as_a_result() {
+    let splat = "main { x = s32[] parameter(0) all = s32[99999999,99999999] broadcast(x), dimensions={}";
+    let corner = compile(&format!("{splat} corner = s32[1,2] slice(all), slice={{[5:6], [7:9]}} }}")).unwrap();
+    assert_eq!(corner.run([&[3]]).unwrap()[0].as_slice::<i32>().unwrap(), [3, 3]);
+    assert_exhausted(compile(&format!("{splat} }}")).unwrap().run([&[3]]), "39999999200000004 bytes");
+}
+
+#[test]
+fn a_concatenation_of_very_many_pieces_keeps_their_order() {
+    let pieces: String = (0..600).map(|n| format!("p{n} = s32[2] parameter({n})\n")).collect();
+    let names: Vec<_> = (0..600).map(|n| format!("p{n}")).collect();
+    let text = format!("main {{ {pieces} all = s32[1200] concatenate({}), dimensions={{0}} }}", names.join(","));
+    let counting: Vec<i32> = (0..1200).collect();
+    let results = compile(&text).unwrap().run(counting.chunks(2)).unwrap();
+    assert_eq!(results[0].as_slice::<i32>().unwrap(), counting);
+}
+
+#[test]
+fn a_matrix_beyond_lapacks_sizes_is_a_limit() {
+    let text = "main { a = f32[1,1] parameter(0) b = f32[1,4294967296] parameter(1)
+        x = f32[1,4294967296] triangular-solve(a, b), left_side=true }";
+    assert_exhausted(compile(text), "too large");
+}
+
+#[test]
+fn stray_bytes_in_text_get_the_errors_of_text() {
+    for (text, reason) in
+        [("", "empty"), ("// \u{1b}[0m\nmodule {\0}", "line 2, column 9"), ("//\rENTRY main {", "a name")]
+    {
+        let error = Program::detect(text).to_module().unwrap_err();
+        assert!(error.message().contains(reason), "{error}");
+    }
+}
