@@ -201,6 +201,18 @@ def test_a_loop_agrees_with_its_trips(function, first):
         assert_close(got, function(jnp.asarray(first), jnp.asarray(normal(12))))
 
 
+def test_independent_loops_agree_with_each_alone():
+    def settle(x, a):
+        return lax.fori_loop(0, 5000, lambda _, x: jnp.tanh(a @ x) + x[::-1] / 2, x)
+
+    def chains(small, large):
+        first = [settle(*small), settle(*large), settle(-small[0], small[1].T)]
+        return first, settle(first[0] * first[2], small[1]), settle(first[1] + first[2][0], large[1])
+
+    args = (normal(3), MATRIX / 2), (normal(40), normal(40, 40) / 20)
+    assert_close(jax.jit(chains)(*args), chains(*args))
+
+
 def test_a_loop_over_a_grid_agrees_with_numpy():
     def step(z, c):
         return (z * z + c) % 1009, z

@@ -1,6 +1,6 @@
 //! The one place that decides how each instruction runs: as a view, a library call, vector loops or scalar code.
 
-use pjrt_cpu_ir::{Computation, ElementType, Instruction, Op, Shape};
+use pjrt_cpu_ir::{Computation, ElementType, Instruction, Op, Shape, Value};
 
 use crate::arithmetic;
 use crate::scalar::SMALL;
@@ -20,6 +20,8 @@ pub(crate) const SHORT_ROW: usize = 4;
 /// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
 const TINY_ELEMENTS: usize = 16;
 const TINY_COST: usize = 128;
+/// What a loop with no constant limit is taken to repeat.
+const USUAL_TRIPS: u64 = 128;
 
 /// How an instruction can take part in a loop fusion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,6 +148,25 @@ pub(crate) fn tiny_cost(computation: &Computation, instruction: &Instruction) ->
     let small = instruction.shapes.first().is_some_and(|shape| (1..=TINY_ELEMENTS).contains(&shape.count()));
     let short = !is_long_reduction(computation, instruction);
     (computes && small && short).then(|| scalar_cost(computation, instruction))?.filter(|&cost| cost <= TINY_COST)
+}
+
+/// A guess at how often a loop repeats, from the integer constants of the test that ends it.
+pub(crate) fn likely_trips(repeat: &Instruction) -> u64 {
+    let [condition, body] = [0, 1].map(|k| &*repeat.regions[k]);
+    // The test may have moved to the end of the body, and be part of a fusion there.
+    let mut tester = (condition, condition.results()[0]);
+    if let Op::Parameter(slot) = condition.definition(tester.1).op {
+        tester = (body, body.results()[slot]);
+    }
+    if let Instruction { op: Op::Fusion(_), regions, .. } = tester.0.definition(tester.1) {
+        tester = (&regions[0], regions[0].results()[tester.1.result()]);
+    }
+    let limit = |&operand: &Value| match &tester.0.definition(operand).op {
+        Op::Constant(literal) if literal.shape().element.is_integer() => u32::try_from(literal.bits(0)).ok(),
+        _ => None,
+    };
+    let limits = tester.0.definition(tester.1).operands.iter().filter_map(limit);
+    limits.max().filter(|&limit| limit > 1).map_or(USUAL_TRIPS, u64::from)
 }
 
 /// The byte offset in the first operand at which an instruction's result already lies, if it is a reshape, a

@@ -4,7 +4,7 @@
 //!
 //! - `parameter`, `constant` and `after_all`;
 //! - views, which need no code: see [`view_offset`]; and `optimization_barrier`, whose results are its operands;
-//! - `fusion`, which [`lower`] turns into kernels, or which is a [`DotCall`];
+//! - `fusion`, which [`lower`] turns into kernels, or which is a [`DotCall`], or runs its parts side by side;
 //! - library calls: `dot_general`, `convolution`, `transpose`, `sort`, `top_k`, `scan`, `fft`, `cholesky`,
 //!   `triangular_solve` and `custom_call`;
 //! - `while`, `case` and `row_tiles`.
@@ -39,6 +39,8 @@ pub fn lower(kind: FusionKind, region: &Computation) -> Result<Lowered> {
         FusionKind::Unset => {
             Ok(Lowered { stages: Vec::new(), scratch_bytes: 0, in_place: vec![InPlace::May(Vec::new())] })
         }
-        FusionKind::Dot => Err(Error::internal("a dot fusion is a library call, and has no kernels")),
+        FusionKind::Dot | FusionKind::SideBySide => {
+            Err(Error::internal("this kind of fusion has no kernels of its own"))
+        }
     }
 }

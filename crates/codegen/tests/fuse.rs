@@ -83,6 +83,19 @@ fn a_loop_on_many_independent_rows_is_one_vector_function() {
 }
 
 #[test]
+fn independent_loops_run_side_by_side() {
+    let flipped = |b: &mut Builder, x| b.push(Op::Reverse([0].into_iter().collect()), &[x], floats(&[2000]));
+    let (one, mut b) = (repeated(&[2000], flipped), Builder::new());
+    let mut results = Vec::new();
+    for _ in 0..2 {
+        let arguments: Vec<Value> = one.parameter_shapes().map(|shape| b.parameter(shape.clone())).collect();
+        results.extend(b.inline(&one, &arguments));
+    }
+    let ops = fuse(&b.finish(&results).unwrap()).unwrap().instructions().to_vec();
+    assert_eq!(ops.last().map(|last| &last.op), Some(&Op::Fusion(FusionKind::SideBySide)));
+}
+
+#[test]
 fn a_loop_that_mixes_its_rows_stays_a_loop_of_thunks() {
     let flipped = |b: &mut Builder, x| b.push(Op::Reverse([0].into_iter().collect()), &[x], floats(&[1000, 3]));
     assert!(fused(&repeated(&[1000, 3], flipped)).contains(&Op::While));

@@ -3,7 +3,7 @@
 //! [`prepare`] rewrites what has no direct lowering, and makes native code of small loops. [`row_tiles`] finds the
 //! row programs, and [`dot_views`] the copies that dots can do without. [`grouping`] then walks from the results to the
 //! parameters and decides, for each instruction, in which [`units`] it is computed and whether it is written to memory.
-//! [`outline`] builds the computation of those units.
+//! [`outline`] builds the computation of those units, and [`side_by_side`] joins its independent loops.
 
 mod dot_views;
 mod grouping;
@@ -12,6 +12,7 @@ mod outline;
 mod prepare;
 mod recompute;
 mod row_tiles;
+mod side_by_side;
 mod units;
 
 use std::sync::Arc;
@@ -21,7 +22,8 @@ use rustc_hash::FxHashMap;
 
 /// Groups the instructions of a simplified computation into fusions, at every depth of control flow.
 pub fn fuse(computation: &Computation) -> Result<Computation> {
-    Fuser::default().computation(&prepare::prepare(computation)?)
+    let fused = Fuser::default().computation(&prepare::prepare(computation)?)?;
+    Ok(side_by_side::join(&fused)?.unwrap_or(fused))
 }
 
 /// Fuses each distinct region once.

@@ -78,8 +78,17 @@ pub(super) fn lower(region: &Computation) -> Result<Lowered> {
             }
         }
         lowered.stages.push(schedule::stage_with_lanes(&[(&nest, lanes, cycles)], buffer_count(region))?);
+        if let [stage] = &mut lowered.stages[..] {
+            stage.kernel.footprint = footprint(region);
+        }
         return Ok(lowered);
     }
+}
+
+/// The bytes that one pass over a region's arrays goes through. It may read only a part of a large operand.
+fn footprint(region: &Computation) -> usize {
+    let written = region.result_shapes().fold(0, |sum, shape| shape.bytes().saturating_add(sum));
+    region.parameter_shapes().fold(written, |sum, shape| sum.saturating_add(shape.bytes().min(written)))
 }
 
 /// The results whose number of elements passes a test, each with its buffer.

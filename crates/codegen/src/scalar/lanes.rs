@@ -6,11 +6,10 @@ use pjrt_cpu_kernel_ir::{Builder, IndexOp};
 use super::storage::result_owners;
 use super::{SMALL, Storages, elements, run, runs_in_lanes, steps, tracer};
 use crate::batch::{self, Batch};
+use crate::classify::likely_trips;
 use crate::graph::{Emitter, Lanes, Storage};
 use crate::{InPlace, Lowered, Stage};
 
-/// What a loop with no constant limit is taken to repeat.
-const USUAL_TRIPS: u64 = 32;
 /// A thread's share of the batch fills the widest vectors.
 const SHARE: usize = 16;
 
@@ -68,22 +67,13 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
     }
     b.end_for_lanes(lanes.first, share.0, share.1);
     let kernel = b.finish(size);
-    let steps = (kernel.value_types.len() as u64).saturating_mul(trips(member.definition(member.results()[0])));
+    let steps = (kernel.value_types.len() as u64).saturating_mul(likely_trips(member.definition(member.results()[0])));
     let cycles = steps.saturating_mul(size.div_ceil(SHARE) as u64);
     Ok(Lowered {
         stages: vec![Stage { kernel, items: size, item_alignment: SHARE, cycles }],
         scratch_bytes: 0,
         in_place,
     })
-}
-
-/// A guess from the integer constants in the condition.
-fn trips(repeat: &Instruction) -> u64 {
-    let limits = repeat.regions[0].instructions().iter().filter_map(|instruction| match &instruction.op {
-        Op::Constant(literal) if literal.shape().element.is_integer() => u32::try_from(literal.bits(0)).ok(),
-        _ => None,
-    });
-    limits.max().filter(|&limit| limit > 1).map_or(USUAL_TRIPS, u64::from)
 }
 
 /// Updates an array whose elements differ from lane to lane.

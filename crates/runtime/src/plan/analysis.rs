@@ -23,6 +23,7 @@ pub(super) enum Work<'c> {
     While,
     Case,
     Tiles(&'c RowTiles),
+    SideBySide,
 }
 
 /// How a value's memory relates to that of its instruction's operands, which are named by position.
@@ -223,6 +224,7 @@ impl<'c> Compiler<'c> {
             Op::Parameter(_) | Op::Constant(_) => (Work::None, vec![Sharing::Given]),
             Op::AfterAll => (Work::None, Vec::new()),
             Op::Barrier => (Work::None, results.map(same_as).collect()),
+            Op::Fusion(FusionKind::SideBySide) => (Work::SideBySide, Vec::new()),
             &Op::Fusion(kind) if kind != FusionKind::Dot => {
                 let fusion = self.kernels.get(kind, &instruction.regions[0]);
                 (Work::Fusion(fusion), fusion.lowered.in_place.iter().cloned().map(Sharing::from).collect())

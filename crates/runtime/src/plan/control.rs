@@ -1,6 +1,6 @@
 //! Plans the instructions that run regions.
 
-use pjrt_cpu_ir::{Result, RowTiles};
+use pjrt_cpu_ir::{Op, Result, RowTiles};
 
 use super::analysis::Sharing;
 use super::buffers::Access;
@@ -71,7 +71,7 @@ impl<'c> Planner<'_, 'c> {
         Ok(Action::Case { index: placed.operands[0].place, branches })
     }
 
-    pub(super) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>) -> Result<Action> {
+    pub(super) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>) -> Result<Tiles> {
         let region = &*placed.instruction.regions[0];
         let donors: Vec<_> = (0..placed.results.len()).map(|result| placed.donor(result)).collect();
         let (body, tile_cycles) = self.compiler.function(region, &donors, self.context.serial(), false)?;
@@ -90,6 +90,20 @@ impl<'c> Planner<'_, 'c> {
         let task_tiles = cost::task_size(tiles.count, 1, cycles, threads);
         let arena_step = body.arena_bytes.checked_next_multiple_of(ARENA_SPACING).unwrap_or(usize::MAX);
         let arenas = self.scratch(arena_step.saturating_mul(threads.min(tiles.count.div_ceil(task_tiles)))).place;
-        Ok(Action::Tiles(Box::new(Tiles { body, count: tiles.count, task_tiles, arrays, arenas, arena_step })))
+        Ok(Tiles { body, count: tiles.count, task_tiles, arrays, arenas, arena_step })
+    }
+
+    /// The parts take the operands and give the results in turn.
+    pub(super) fn side_by_side(&mut self, placed: &Placed<'_, 'c>) -> Result<Action> {
+        let (mut parts, mut operands, mut results) = (Vec::new(), 0..0, 0..0);
+        for instruction in placed.instruction.regions[0].instructions() {
+            let Op::RowTiles(tiles) = &instruction.op else { continue };
+            operands = operands.end..operands.end + instruction.operands.len();
+            results = results.end..results.end + instruction.shapes.len();
+            let (operands, facts) = (placed.operands[operands.clone()].to_vec(), &placed.facts[results.clone()]);
+            let results = placed.results[results.clone()].to_vec();
+            parts.push(self.tiles(tiles, &Placed { instruction, operands, results, facts })?);
+        }
+        Ok(Action::SideBySide(parts))
     }
 }

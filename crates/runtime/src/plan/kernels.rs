@@ -53,13 +53,13 @@ impl<'c> Kernels<'c> {
             for instruction in computation.instructions() {
                 let regions = instruction.regions.iter().map(|region| &**region);
                 match instruction.op {
-                    Op::Fusion(kind) if kind != FusionKind::Dot => {
+                    Op::Fusion(kind @ (FusionKind::Loop | FusionKind::Scalar | FusionKind::Unset)) => {
                         self.numbers.entry((kind, &instruction.regions[0])).or_insert_with(|| {
                             distinct.push((kind, instruction));
                             distinct.len() - 1
                         });
                     }
-                    Op::While | Op::Case | Op::RowTiles(_) => {
+                    Op::While | Op::Case | Op::RowTiles(_) | Op::Fusion(FusionKind::SideBySide) => {
                         unvisited.extend(regions.filter(|&region| seen.insert(std::ptr::from_ref(region))));
                     }
                     _ => {}

@@ -165,7 +165,8 @@ impl<'c> Planner<'_, 'c> {
             }
             Work::While => vec![self.repeat(placed)?],
             Work::Case => vec![self.case(placed)?],
-            Work::Tiles(tiles) => vec![self.tiles(tiles, placed)?],
+            Work::Tiles(tiles) => vec![Action::Tiles(Box::new(self.tiles(tiles, placed)?))],
+            Work::SideBySide => vec![self.side_by_side(placed)?],
         };
         let label = Arc::new(label());
         thunks.extend(actions.into_iter().map(|action| Thunk::new(action, &label)));

@@ -32,6 +32,9 @@ impl Function {
                     branches.iter().try_for_each(|branch| write_block("branch", self, branch))?;
                 }
                 Action::Tiles(tiles) => write_block("tile", &tiles.body, &tiles.body.thunks)?,
+                Action::SideBySide(parts) => {
+                    parts.iter().try_for_each(|part| write_block("part", &part.body, &part.body.thunks))?;
+                }
             }
         }
         Ok(())
@@ -59,6 +62,7 @@ impl Function {
                 format!("on {}{}", self.name(repeat.predicate), rings.collect::<String>())
             }
             Action::Case { index, .. } => format!("on {}", self.name(*index)),
+            Action::SideBySide(parts) => format!("{} parts", parts.len()),
             Action::Tiles(tiles) => format!(
                 "{} tiles of ({}) in {} tasks, {} arena bytes a worker",
                 tiles.count,

@@ -10,7 +10,7 @@ use pjrt_cpu_jit::Entry;
 use pjrt_cpu_kernels::base::Context;
 use smallvec::SmallVec;
 
-use super::{Action, KernelCall, LibraryCall, Place, Thunk, copy_bytes};
+use super::{Action, KernelCall, LibraryCall, Place, Thunk, Tiles, copy_bytes};
 use crate::Memory;
 use crate::library::Call;
 
@@ -150,6 +150,7 @@ impl Frame<'_> {
                     self.run(&branches[index.min(branches.len() - 1)])?;
                 }
                 Action::Tiles(tiles) => tiles.run(self)?,
+                Action::SideBySide(parts) => Tiles::run_side_by_side(parts, self)?,
             }
         }
         if let Some((timer, start)) = timing {

@@ -21,6 +21,8 @@ impl Label {
         let operation = match &instruction.op {
             Op::CustomCall(call) => &call.target,
             Op::Fusion(FusionKind::Scalar) => "scalar_fusion",
+            Op::Fusion(FusionKind::SideBySide) => "side_by_side",
+            Op::Fusion(FusionKind::Unset) => "unset",
             op => op.name(),
         };
         let is_library = instruction.regions.is_empty() || instruction.op == Op::Fusion(FusionKind::Dot);

@@ -69,6 +69,8 @@ pub(crate) enum Action {
         branches: Vec<Vec<Thunk>>,
     },
     Tiles(Box<Tiles>),
+    /// Runs independent functions, each a single tile, on threads of their own.
+    SideBySide(Vec<Tiles>),
 }
 
 /// A call of generated code.
@@ -118,10 +120,8 @@ pub(crate) fn relocate(thunks: &mut [Thunk], new_place: &dyn Fn(Place) -> Place)
                 update(index);
                 branches.iter_mut().for_each(|branch| relocate(branch, new_place));
             }
-            Action::Tiles(tiles) => {
-                update(&mut tiles.arenas);
-                tiles.arrays.iter_mut().for_each(|array| update(&mut array.first));
-            }
+            Action::Tiles(tiles) => tiles.places().for_each(update),
+            Action::SideBySide(parts) => parts.iter_mut().flat_map(Tiles::places).for_each(update),
         }
     }
 }
@@ -138,6 +138,9 @@ pub(crate) fn walk(thunks: &mut [Thunk], depth: usize, visit: &mut dyn FnMut(&mu
             }
             Action::Case { branches, .. } => branches.iter_mut().for_each(|branch| walk(branch, depth + 1, visit)),
             Action::Tiles(tiles) => walk(&mut tiles.body.thunks, depth + 1, visit),
+            Action::SideBySide(parts) => {
+                parts.iter_mut().for_each(|part| walk(&mut part.body.thunks, depth + 1, visit))
+            }
         }
     }
 }
