@@ -1,6 +1,6 @@
 """Generates text greedily with the pretrained distilgpt2 in plain JAX, on this backend and on JAX's built-in one.
 
-It needs `pip install huggingface_hub safetensors tokenizers`, and downloads 350 MB the first time.
+It needs `pip install huggingface_hub safetensors 'tokenizers>=1'`, and downloads 350 MB the first time.
 """
 
 import argparse
@@ -90,13 +90,13 @@ def measure(ours: bool, checkpoint: str, config: dict[str, int], prompt: list[in
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best way to make a program faster is")
+    parser.add_argument("prompt", nargs="?", default="Once upon a time, in a small town by the sea, there lived a")
     parser.add_argument("--tokens", type=int, default=48, help="how many tokens to generate (default: %(default)s)")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a GPT-2 model on the hub, or its folder")
     args = parser.parse_args()
 
     config = json.loads(Path(model_file(args.model, "config.json")).read_text())
-    tokenizer = Tokenizer.from_file(model_file(args.model, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(model_file(args.model, "tokenizer.json")).compile()
     prompt = tokenizer.encode(args.prompt).ids
     if not prompt or not 0 < args.tokens <= config["n_positions"] - len(prompt):
         parser.error(f"give a prompt, and ask for 1 to {config['n_positions'] - len(prompt)} tokens")

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxlib import _jax, xla_client
 
-from . import PLATFORM, _callbacks, _frame, _inspect, _library
+from . import PLATFORM, _callbacks, _dlpack, _frame, _inspect, _library
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -22,6 +22,7 @@ def install() -> None:
     """Registers every target known now, and subscribes to later ones."""
     for name in CALLBACK_TARGETS:
         _library.register_handler(name, {"execute": _frame.address(_callbacks.call_python)})
+    _dlpack.install()
     _inspect.install()
     xla_client.register_custom_type_handler(PLATFORM, _register_type)
     xla_client.register_custom_call_handler(PLATFORM, _register_target)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 from . import library_path
@@ -20,6 +20,7 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
 _register_handler = _function("register_handler", c_int, c_char_p, POINTER(c_void_p), c_char_p, c_size_t)
 _register_type = _function("register_type", c_int, c_char_p, c_void_p, c_void_p, c_char_p, c_size_t)
 _search_in = _function("search_in", None, c_char_p)
+copy_views = _function("copy_views", None, c_bool)
 first_user_data = _function("first_user_data", c_void_p, c_void_p)
 
 

@@ -16,7 +16,7 @@ def python():
         environment = {**os.environ, "JAX_NUM_CPU_DEVICES": None, **variables}
         environment = {name: str(value) for name, value in environment.items() if value is not None}
         command = [sys.executable, "-c", textwrap.dedent(script)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
         assert done.returncode == int(fails), done.stderr
         return done.stderr if fails else done.stdout.strip()
 

@@ -73,6 +73,12 @@ unsafe extern "C" fn pjrt_rust_cpu_search_in(folder: *const c_char) {
     delegate::search_in(unsafe { CStr::from_ptr(folder) }.to_string_lossy().into_owned().into());
 }
 
+/// Sets whether this thread's views of host memory are copies instead.
+#[unsafe(no_mangle)]
+extern "C" fn pjrt_rust_cpu_copy_views(copies: bool) {
+    crate::transfer::COPIES_VIEWS.set(copies);
+}
+
 /// The first user data of the run that made this frame, or null.
 ///
 /// # Safety

@@ -1,5 +1,6 @@
 //! Moving data into, out of and between buffers.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
@@ -80,24 +81,33 @@ impl Drop for ViewOwner {
     }
 }
 
+thread_local! {
+    /// Set by the Python package, for a jaxlib that has no other way to ask for a copy of a DLPack tensor.
+    pub static COPIES_VIEWS: Cell<bool> = const { Cell::new(false) };
+}
+
 // On INVALID_ARGUMENT JAX makes a copy instead, and it reads the alignment from the message.
-method!(PJRT_Client_CreateViewOfDeviceBuffer_Args.client, grew_at = memory, |_, args| {
+method!(PJRT_Client_CreateViewOfDeviceBuffer_Args.client, grew_at = memory, |client, args| {
     // SAFETY: the contract.
-    let (shape, memory) = unsafe {
+    let (shape, strides, memory) = unsafe {
         let shape = read_shape(args.element_type, args.dims, args.num_dims)?;
-        ensure!(is_row_major(&shape, &read_layout(&shape, args.layout)?), "a view of {shape} must be row-major");
-        (shape, destination(args.memory, args.device)?)
+        let strides = read_layout(&shape, args.layout)?;
+        (shape, strides, destination(args.memory, args.device)?)
     };
-    let address = NonNull::new(args.device_buffer_ptr.cast());
-    ensure!(address.is_some() || shape.bytes() == 0, "the data of {shape} is null");
-    ensure!(
-        shape.bytes() == 0 || args.device_buffer_ptr.addr().is_multiple_of(VIEW_ALIGNMENT),
-        "cannot view {shape}: its data is not aligned to {VIEW_ALIGNMENT} bytes."
-    );
+    let data = args.device_buffer_ptr.cast::<u8>();
+    // SAFETY: the contract.
+    let copy = || unsafe { copy_from_host(client.backend.context(), shape.clone(), data, &strides) };
+    let copy = (COPIES_VIEWS.get() || shape.bytes() == 0).then(copy).transpose()?;
+    if copy.is_none() {
+        ensure!(is_row_major(&shape, &strides), "a view of {shape} must be row-major");
+        let is_aligned = data.addr().is_multiple_of(VIEW_ALIGNMENT);
+        ensure!(is_aligned, "cannot view {shape}: its data is not aligned to {VIEW_ALIGNMENT} bytes.");
+    }
+    let address = NonNull::new(copy.as_ref().map_or(data, Array::address));
+    let address = address.ok_or_else(|| Error::invalid(format!("the data of {shape} is null")))?;
     let owner = ViewOwner(args.on_delete_callback, Shared([args.device_buffer_ptr, args.on_delete_callback_arg]));
-    // SAFETY: by the contract, the memory stays valid until the callback or the end of the buffer.
-    let array = unsafe { Array::from_foreign(shape, address.unwrap_or(NonNull::dangling()), false, owner) }?;
-    args.buffer = Buffer::give(array, memory);
+    // SAFETY: the memory is the copy's, or by the contract stays valid until the callback or the end of the buffer.
+    args.buffer = Buffer::give(unsafe { Array::from_foreign(shape, address, false, (owner, copy)) }?, memory);
     Ok(())
 });
 

@@ -1,6 +1,7 @@
 """The table, clients, events, dumps and delegation."""
 
 import ctypes
+import os
 import subprocess
 import sys
 
@@ -77,6 +78,21 @@ def test_dumps_are_named_as_r_expects(monkeypatch, tmp_path):
     (before,), (after,) = (list(tmp_path.glob(f"new/*{stage}_optimizations.txt")) for stage in ("before", "after"))
     assert before.name.split(".")[1] == "main"
     assert "subtract" in before.read_text() and "subtract" in after.read_text()
+
+
+def test_a_forked_child_can_compile_and_run(python):
+    script = """
+        import os
+        from harness import ADD, Api, floats
+        api = Api()
+        def total(text):
+            return sum(api.download(api.execute(api.compile(text), *[api.upload(floats([1, 2, 3, 4]))] * 2)[0]))
+        assert total(ADD) == 20
+        if not os.fork():
+            os._exit(int(total(ADD.replace("add", "multiply")) != 30))
+        print(os.wait()[1])
+    """
+    assert python(script, PJRT_RUST_CPU_THREADS=2, PYTHONPATH=os.pathsep.join(sys.path)) == "0"
 
 
 def test_jax_runs_on_upstreams_plugin_through_ours(python):

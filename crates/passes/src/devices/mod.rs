@@ -15,7 +15,7 @@ use pjrt_cpu_ir::{Builder, Computation, Module, Result, Sharding, Value, Values,
 use crate::survey::Survey;
 pub use observe::observes_shardings;
 pub use tiling::shard_shape;
-use tiling::{Sums, Tiling};
+use tiling::{Origins, Tiling};
 use unroll::{Lanes, Unroller};
 
 /// A program for several devices, as one computation.
@@ -70,12 +70,14 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
     let declare =
         |_| parameter_tilings.iter().map(|tiling| builder.parameter(tiling.shard.clone())).collect::<Values>();
     let shards: Vec<Values> = (0..count).map(declare).collect();
-    let mut unroller = Unroller { grid: Grid { replicas, partitions }, survey, observed, sums: Sums::default() };
+    let mut unroller = Unroller { grid: Grid { replicas, partitions }, survey, observed, origins: Origins::default() };
     let mut arguments = Vec::new();
     for replica in shards.chunks(partitions) {
         let whole = |(index, tiling): (usize, &Tiling)| {
             let parts: Values = tiling.holders(0).iter().map(|&partition| replica[partition][index]).collect();
-            tiling.assemble(&mut builder, &mut unroller.sums, &parts)
+            let whole = tiling.assemble(&mut builder, &mut unroller.origins, &parts);
+            unroller.origins.add_parameter(whole, tiling, replica.iter().map(|shards| shards[index]).collect());
+            whole
         };
         arguments.extend(std::iter::repeat_n(
             parameter_tilings.iter().enumerate().map(whole).collect::<Values>(),
@@ -87,12 +89,11 @@ pub fn merge_devices(module: &Module, replicas: usize, partitions: usize) -> Res
     let results = unroller.inline(&mut builder, entry, &lanes, &arguments)?;
     let mut outputs = Vec::new();
     for (device, values) in results.iter().enumerate() {
-        outputs.extend(
-            values
-                .iter()
-                .zip(&result_tilings)
-                .map(|(&value, tiling)| tiling.cut(&mut builder, &unroller.sums, value, device % partitions)),
-        );
+        let (origins, partition) = (&unroller.origins, device % partitions);
+        for (&value, tiling) in values.iter().zip(&result_tilings) {
+            let own = origins.own_shard(value, tiling, partition);
+            outputs.push(own.unwrap_or_else(|| tiling.cut(&mut builder, origins, value, partition)));
+        }
     }
     Ok(Merged { computation: builder.finish(&outputs)?, parameter_shardings, result_shardings })
 }

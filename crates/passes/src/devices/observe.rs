@@ -2,7 +2,7 @@
 
 use pjrt_cpu_ir::{Attribute, Builder, CustomCall, Instruction, Literal, Op, Result, Shape, Sharding, Value, Values};
 
-use super::tiling::{Sums, Tiling};
+use super::tiling::{Origins, Tiling};
 
 /// `jax.debug.inspect_array_sharding`.
 const INSPECT: &str = "InspectSharding";
@@ -39,7 +39,7 @@ pub fn emit(
     let tiling = |(&value, sharding): (&Value, &Sharding)| Tiling::new(sharding, builder.shape(value), partitions);
     let tilings = operands.iter().zip(shardings).map(tiling).collect::<Result<Vec<_>>>()?;
     for partition in 0..partitions {
-        let cut = |(&value, tiling): (&Value, &Tiling)| tiling.cut(builder, &Sums::default(), value, partition);
+        let cut = |(&value, tiling): (&Value, &Tiling)| tiling.cut(builder, &Origins::default(), value, partition);
         let shards: Values = operands.iter().zip(&tilings).map(cut).collect();
         builder.copy(node, &shards);
     }

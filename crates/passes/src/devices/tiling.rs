@@ -12,9 +12,27 @@ pub fn shard_shape(shape: &Shape, sharding: &Sharding) -> Shape {
     shard
 }
 
-/// The unreduced arrays of one builder. Each is the whole sum, and this has the term that each partition gave.
+/// What some whole arrays of one builder were put together from.
 #[derive(Default)]
-pub struct Sums(FxHashMap<Value, Terms>);
+pub struct Origins {
+    /// An unreduced array is the whole sum, and this has the term that each partition gave.
+    sums: FxHashMap<Value, Terms>,
+    /// For a parameter, how it is cut and each partition's shard.
+    parameters: FxHashMap<Value, (Tiling, Values)>,
+}
+
+impl Origins {
+    pub fn add_parameter(&mut self, whole: Value, tiling: &Tiling, shards: Values) {
+        self.parameters.insert(whole, (tiling.clone(), shards));
+    }
+
+    /// The very shard that a partition was given, if this is a parameter and is cut as it came.
+    ///
+    /// Copies that are said to be equal can differ, as after a callback in an eager `shard_map`, and XLA keeps them so.
+    pub fn own_shard(&self, whole: Value, tiling: &Tiling, partition: usize) -> Option<Value> {
+        self.parameters.get(&whole).filter(|(given, _)| given.agrees_with(tiling)).map(|(_, shards)| shards[partition])
+    }
+}
 
 struct Terms {
     values: Values,
@@ -23,6 +41,7 @@ struct Terms {
 }
 
 /// A sharding that is known to fit an array and a number of partitions.
+#[derive(Clone)]
 pub struct Tiling {
     pub shard: Shape,
     whole: Dims,
@@ -65,6 +84,12 @@ impl Tiling {
         (first..first + self.terms).flat_map(|place| self.order[place..].iter().copied().step_by(self.run())).collect()
     }
 
+    /// Whether each partition has the same part under both.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (&self.tiles, self.terms) == (&other.tiles, other.terms)
+            && (0..self.order.len()).all(|partition| self.part_of(partition) == other.part_of(partition))
+    }
+
     /// What tells apart the partitions that hold different data.
     pub fn part_of(&self, partition: usize) -> (usize, usize) {
         (self.places[partition] / self.run(), self.places[partition] % self.terms)
@@ -81,11 +106,11 @@ impl Tiling {
     }
 
     /// The whole array, from the parts of its [holders](Self::holders).
-    pub fn assemble(&self, builder: &mut Builder, sums: &mut Sums, parts: &[Value]) -> Value {
+    pub fn assemble(&self, builder: &mut Builder, origins: &mut Origins, parts: &[Value]) -> Value {
         let values: Values = parts.chunks(parts.len() / self.terms).map(|tiles| self.join(builder, tiles)).collect();
         let sum = values[1..].iter().fold(values[0], |sum, &term| builder.add(sum, term));
         if self.terms > 1 {
-            sums.0.insert(sum, Terms { values, held: self.held_terms() });
+            origins.sums.insert(sum, Terms { values, held: self.held_terms() });
         }
         sum
     }
@@ -105,9 +130,9 @@ impl Tiling {
     /// A partition's tile of an array, padded with zeros where the array ends.
     ///
     /// An unreduced array keeps the terms that it was added up from. If there are none, all but the first are zero.
-    pub fn cut(&self, builder: &mut Builder, sums: &Sums, value: Value, partition: usize) -> Value {
+    pub fn cut(&self, builder: &mut Builder, origins: &Origins, value: Value, partition: usize) -> Value {
         let term = self.places[partition] % self.terms;
-        let value = match sums.0.get(&value).filter(|terms| terms.held == self.held_terms()) {
+        let value = match origins.sums.get(&value).filter(|terms| terms.held == self.held_terms()) {
             Some(terms) => terms.values[term],
             None if term == 0 => value,
             None => return builder.splat(&self.shard, 0),

@@ -9,7 +9,7 @@ use pjrt_cpu_ir::{
 use rustc_hash::FxHashMap;
 
 use super::propagate::Observed;
-use super::tiling::{Sums, Tiling};
+use super::tiling::{Origins, Tiling};
 use super::{Grid, observe};
 use crate::rewriter::one;
 use crate::survey::{Survey, is_sharding_constraint};
@@ -26,7 +26,7 @@ pub struct Unroller {
     pub survey: Survey,
     pub observed: Observed,
     /// For the region that is being built.
-    pub sums: Sums,
+    pub origins: Origins,
 }
 
 impl Unroller {
@@ -38,9 +38,9 @@ impl Unroller {
         lanes: &Lanes,
         arguments: &[Values],
     ) -> Result<Vec<Values>> {
-        let outer = std::mem::take(&mut self.sums);
+        let outer = std::mem::take(&mut self.origins);
         let results = self.inline(builder, source, lanes, arguments);
-        self.sums = outer;
+        self.origins = outer;
         results
     }
 
@@ -152,6 +152,13 @@ impl Unroller {
         builder.finish(&results[0]).map(Arc::new)
     }
 
+    fn needs_lockstep(&mut self, region: &Computation) -> bool {
+        region.instructions().iter().any(|node| {
+            self.survey.of(node).communicates
+                && (matches!(node.op, Op::While | Op::Case) || node.regions.iter().any(|own| self.needs_lockstep(own)))
+        })
+    }
+
     fn manual(
         &mut self,
         builder: &mut Builder,
@@ -161,17 +168,19 @@ impl Unroller {
         operands: &[Values],
     ) -> Result<Vec<Values>> {
         let (partitions, describe) = (self.grid.partitions, |error: pjrt_cpu_ir::Error| error.context(node.describe()));
+        // Control flow in lockstep is far cheaper where it can see that the devices agree.
+        let keeps_copies = !self.needs_lockstep(&node.regions[0]);
         let mut arguments = vec![Values::new(); operands.len()];
         for (index, sharding) in manual.operands.iter().enumerate() {
             let tiling = Tiling::new(sharding, builder.shape(operands[0][index]), partitions).map_err(describe)?;
             let mut tiles = FxHashMap::default();
             for (device, own) in arguments.iter_mut().enumerate() {
                 let (whole, partition) = (operands[device][index], device % partitions);
-                own.push(
-                    *tiles
-                        .entry((whole, tiling.part_of(partition)))
-                        .or_insert_with(|| tiling.cut(builder, &self.sums, whole, partition)),
-                );
+                let given = self.origins.own_shard(whole, &tiling, partition).filter(|_| keeps_copies);
+                own.push(given.unwrap_or_else(|| {
+                    let cut = || tiling.cut(builder, &self.origins, whole, partition);
+                    *tiles.entry((whole, tiling.part_of(partition))).or_insert_with(cut)
+                }));
             }
         }
         let inside = Lanes { devices: lanes.devices.clone(), manual: true };
@@ -186,7 +195,7 @@ impl Unroller {
                 let tiles: Values =
                     tiling.holders(device % partitions).iter().map(|holder| parts[first + holder][index]).collect();
                 own.push(
-                    *wholes.entry(tiles).or_insert_with_key(|tiles| tiling.assemble(builder, &mut self.sums, tiles)),
+                    *wholes.entry(tiles).or_insert_with_key(|tiles| tiling.assemble(builder, &mut self.origins, tiles)),
                 );
             }
         }
