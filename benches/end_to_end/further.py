@@ -125,7 +125,8 @@ def moving_average(x: Any) -> Any:
 
 
 def running_maximum(table: Any) -> Any:
-    return lax.while_loop(lambda s: s[1] < len(table), lambda s: (jnp.maximum(s[0], table[s[1]]), s[1] + 1), (0, 0))
+    start: Any = (0, 0)
+    return lax.while_loop(lambda s: s[1] < len(table), lambda s: (jnp.maximum(s[0], table[s[1]]), s[1] + 1), start)
 
 
 def recurrence(order: int) -> Callable[[], Program]:
