@@ -48,6 +48,8 @@ const CASES: &[(&str, Layer, &[Pass])] = &[
     ("stem 7x7", layer(2, 224, [3, 64], 7, 2), &[Nhwc, Nchw]),
     ("stem 3x3", layer(32, 32, [3, 32], 3, 1), &[Nhwc, KernelGradient]),
     ("depthwise", Layer { groups: 128, ..layer(4, 56, [1, 1], 3, 1) }, &[Nhwc, Nchw, KernelGradient]),
+    ("three outputs", layer(2, 64, [64, 3], 3, 1), &[Nhwc]),
+    ("one input", layer(64, 28, [1, 32], 3, 1), &[Nhwc, InputGradient]),
     ("blur", layer(1, 512, [1, 1], 5, 1), &[Nchw]),
     ("signal", Layer { element: F64, image: [1, 100_000], taps: [1, 129], ..layer(1, 1, [1, 1], 1, 1) }, &[Nchw]),
 ];

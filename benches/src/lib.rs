@@ -16,7 +16,11 @@ const SAMPLE_TIME: Duration = Duration::from_micros(50);
 const FEWEST_SAMPLES: usize = 3;
 
 /// The median seconds that a call of `work` takes, once it is warm.
-pub fn median_seconds(mut work: impl FnMut()) -> f64 {
+pub fn median_seconds(work: impl FnMut()) -> f64 {
+    median_within(CASE_TIME, work)
+}
+
+fn median_within(budget: Duration, mut work: impl FnMut()) -> f64 {
     let mut time = |calls: u32| {
         let start = Instant::now();
         (0..calls).for_each(|_| work());
@@ -27,7 +31,7 @@ pub fn median_seconds(mut work: impl FnMut()) -> f64 {
         calls *= 2;
     }
     let (start, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < FEWEST_SAMPLES || start.elapsed() < CASE_TIME {
+    while samples.len() < FEWEST_SAMPLES || start.elapsed() < budget {
         samples.push(time(calls));
     }
     samples.sort_unstable();
@@ -40,8 +44,6 @@ pub struct Bench {
     pub isa: Isa,
     /// The threads to use.
     pub threads: Threads,
-    /// The `f32` GFLOP/s of nothing but multiply-adds on all the threads. For `f64` it is half.
-    pub peak_gflops: f64,
     /// The GB/s at which all the threads read an array that no cache holds.
     pub memory_bandwidth: f64,
     filters: Vec<String>,
@@ -60,7 +62,7 @@ impl Bench {
         let count = threads.count();
         println!("{isa} on {count} threads: f32 peak {peak_gflops:.0} GFLOP/s, memory {memory_bandwidth:.0} GB/s");
         let filters = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-        Bench { isa, threads, peak_gflops, memory_bandwidth, filters }
+        Bench { isa, threads, memory_bandwidth, filters }
     }
 
     /// The context to run kernels in.
@@ -81,11 +83,14 @@ impl Bench {
     }
 
     /// A case's name, time and rates, as columns. `word` is the size in bytes of the numbers that it adds.
+    ///
+    /// The peak is measured anew, for that of a virtual machine changes from one second to the next.
     pub fn row(&self, name: &str, seconds: f64, operations: usize, word: usize, bytes: usize) -> String {
         let (gflops, bandwidth) = (operations as f64 / seconds / 1e9, bytes as f64 / seconds / 1e9);
-        let share = 100.0 * gflops / (self.peak_gflops * 4.0 / word as f64);
+        let peak = limits::peak_gflops(self.context()) * 4.0 / word as f64;
+        let share = 100.0 * gflops / peak;
         format!(
-            "{name:<36} {:>11.3} µs {gflops:>7.1} GFLOP/s {share:>4.0}% of peak {bandwidth:>6.1} GB/s",
+            "{name:<36} {:>11.3} µs {gflops:>7.1} GFLOP/s {share:>4.0}% of {peak:>3.0} {bandwidth:>6.1} GB/s",
             seconds * 1e6
         )
     }

@@ -1,15 +1,17 @@
 //! The most that the machine can compute and read.
 
 use std::hint::black_box;
+use std::time::Duration;
 
-use pjrt_cpu_kernels_base::Context;
+use pjrt_cpu_kernels_base::{Context, Scratch};
 use pulp::{Simd, WithSimd};
 
-use crate::median_seconds;
+use crate::{median_seconds, median_within};
 
 /// Enough independent sums to keep every multiply-add unit busy.
 const CHAINS: usize = 12;
 const STEPS: usize = 500_000;
+const PEAK_TIME: Duration = Duration::from_millis(8);
 const UNCACHED_BYTES: usize = 256 << 20;
 
 /// Returns the number of operations that it did.
@@ -31,14 +33,23 @@ impl WithSimd for MultiplyAdds {
     }
 }
 
+/// The `f32` GFLOP/s of nothing but multiply-adds on all the threads. For `f64` it is half.
 pub fn peak_gflops(Context { isa, threads }: Context<'_>) -> f64 {
     let operations = isa.dispatch(MultiplyAdds) * threads.count();
-    let seconds = median_seconds(|| threads.run(threads.count(), &|_, _| _ = isa.dispatch(MultiplyAdds)));
+    let seconds = median_within(PEAK_TIME, || threads.run(threads.count(), &|_, _| _ = isa.dispatch(MultiplyAdds)));
     operations as f64 / seconds / 1e9
 }
 
+/// Each thread reads several streams side by side, for one alone leaves the memory idle.
 pub fn memory_bandwidth(Context { threads, .. }: Context<'_>) -> f64 {
-    let mut words = vec![1u64; UNCACHED_BYTES / 8];
-    let read = |_, chunk: &mut [u64]| _ = black_box(chunk.iter().fold(0, |all, word| all | word));
-    UNCACHED_BYTES as f64 / median_seconds(|| threads.for_each_chunk(&mut words, 1 << 18, read)) / 1e9
+    const CHUNK: usize = 1 << 18;
+    const STREAMS: usize = 8;
+    let mut words = Scratch::<u64>::new(UNCACHED_BYTES / 8).expect("room for the array");
+    words.fill(1);
+    let read = |_, chunk: &mut [u64]| {
+        let line =
+            |index: usize| (0..STREAMS).fold(0, |all, stream| all | chunk[stream * (CHUNK / STREAMS) + 8 * index]);
+        black_box((0..CHUNK / STREAMS / 8).fold(0, |all, index| all | line(index)));
+    };
+    UNCACHED_BYTES as f64 / median_seconds(|| threads.for_each_chunk(&mut words, CHUNK, read)) / 1e9
 }

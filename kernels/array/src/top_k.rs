@@ -1,7 +1,7 @@
 //! The first `k` elements of each row, in order.
 //!
-//! One vectorised pass finds the best key of each block of a row. The answer lies within the `k` best
-//! blocks, so only those are read again, whatever the order of the data.
+//! One vectorised pass finds the best key in each lane of each slab of a row. The `k`th best of those bounds
+//! the answer, so only the few lanes within that bound are read again.
 
 use std::ops::{BitOr, Shl};
 
@@ -12,7 +12,13 @@ use crate::ordering::{Bits, Codec};
 use crate::{Number, PlanError, byte_size};
 
 const TASK_LEN: usize = 8 << 10;
-const BLOCK_LEN: usize = 64;
+const LANES: usize = 16;
+/// The most vectors in a slab.
+const SLAB_DEPTH: usize = 16;
+/// With this many groups of elements for each wanted one, few of the best share a group, and the bound is tight.
+const GROUPS_PER_RESULT: usize = 4;
+/// A shorter row is not worth finding a bound for.
+const SHORTEST_SLABBED: usize = 256;
 /// Up to this `k`, the best are picked one by one without branches.
 const PICKED: usize = 8;
 
@@ -87,11 +93,11 @@ impl TopK {
         let (input, values) = (cast_slice::<u8, T>(input), SharedSlice::new(cast_slice_mut::<u8, T>(values)));
         let task_rows = TASK_LEN.div_ceil(self.len);
         cx.threads.try_for_each_chunk(indices, task_rows * self.k, |task, indices| {
-            let mut blocks = Scratch::<C>::new(self.len.div_ceil(BLOCK_LEN))?;
-            let mut candidates = Scratch::<C>::new(self.len.min(2 * self.k * BLOCK_LEN))?;
+            let mut bests = Scratch::<T>::new(self.len / 2 + self.groups())?;
+            let mut candidates = Scratch::<C>::new(self.len + 1)?;
             for (row, indices) in (task * task_rows..).zip(indices.chunks_exact_mut(self.k)) {
                 let numbers = &input[row * self.len..][..self.len];
-                let count = self.collect(cx.isa, numbers, &mut blocks, &mut candidates);
+                let count = self.collect(cx.isa, numbers, &mut bests, &mut candidates);
                 move_best_first(cx.isa, &mut candidates[..count], self.k);
                 // SAFETY: each row belongs to one task.
                 let values = unsafe { values.part(row * self.k..(row + 1) * self.k) };
@@ -103,40 +109,80 @@ impl TopK {
         })
     }
 
+    fn groups(&self) -> usize {
+        (GROUPS_PER_RESULT * self.k).next_multiple_of(LANES)
+    }
+
     /// Gathers candidates among which the `k` best are, and returns how many.
-    fn collect<T: Bits, C: Candidate>(&self, isa: Isa, numbers: &[T], blocks: &mut [C], candidates: &mut [C]) -> usize {
-        let encode = self.codec.exact_encoder();
-        if numbers.len() < 2 * self.k * BLOCK_LEN {
+    fn collect<T: Bits, C: Candidate>(&self, isa: Isa, numbers: &[T], bests: &mut [T], candidates: &mut [C]) -> usize {
+        let (encode, depth) = (self.codec.exact_encoder(), (numbers.len() / self.groups()).min(SLAB_DEPTH));
+        if depth < 2 || numbers.len() < SHORTEST_SLABBED {
             for (index, (candidate, &number)) in candidates.iter_mut().zip(numbers).enumerate() {
                 *candidate = C::new(encode(number), index);
             }
             return numbers.len();
         }
-        isa.vectorize(
+        let mut count = 0;
+        let mut offer = |index: usize, bound: T| {
+            let key = encode(numbers[index]);
+            candidates[count] = C::new(key, index);
+            count += usize::from(key <= bound);
+        };
+        let slabs = numbers.len() / (depth * LANES);
+        let (groups, bests) = bests.split_at_mut(self.groups());
+        let bests = &mut bests.as_chunks_mut().0[..slabs];
+        let bound = isa.vectorize(
             #[inline(always)]
             || {
-                let encode = self.codec.exact_encoder();
-                for (index, (best, block)) in blocks.iter_mut().zip(numbers.chunks(BLOCK_LEN)).enumerate() {
-                    let mut key = T::truncate(u64::MAX);
-                    for &number in block {
-                        key = key.min(encode(number));
+                self.find_bests(numbers.as_chunks().0, depth, bests, groups.as_chunks_mut().0);
+                let bound = *groups.select_nth_unstable(self.k - 1).1;
+                for (slab, bests) in bests.iter().enumerate() {
+                    let mut lanes = 0u32;
+                    for (lane, &best) in bests.iter().enumerate() {
+                        lanes |= u32::from(best <= bound) << lane;
                     }
-                    *best = C::new(key, index * BLOCK_LEN + BLOCK_LEN - 1);
+                    while lanes != 0 {
+                        let first = slab * depth * LANES + lanes.trailing_zeros() as usize;
+                        (0..depth).for_each(|step| offer(first + step * LANES, bound));
+                        lanes &= lanes - 1;
+                    }
                 }
+                bound
             },
         );
-        // A block's index is that of its last element, so `k` elements at least are within the bound.
-        let bound = *blocks.select_nth_unstable(self.k - 1).1;
-        let mut count = 0;
-        for block in &blocks[..self.k] {
-            let start = block.index() + 1 - BLOCK_LEN;
-            for (index, &number) in (start..).zip(&numbers[start..numbers.len().min(start + BLOCK_LEN)]) {
-                let candidate = C::new(encode(number), index);
-                candidates[count] = candidate;
-                count += usize::from(candidate <= bound);
-            }
-        }
+        (slabs * depth * LANES..numbers.len()).for_each(|index| offer(index, bound));
         count
+    }
+
+    /// Finds the best key of each lane of each slab of `depth` vectors. The slabs take turns to join the groups.
+    #[inline(always)]
+    fn find_bests<T: Bits>(
+        &self,
+        vectors: &[[T; LANES]],
+        depth: usize,
+        bests: &mut [[T; LANES]],
+        groups: &mut [[T; LANES]],
+    ) {
+        let (encode, worst) = (self.codec.exact_encoder(), [T::truncate(u64::MAX); LANES]);
+        for (best, slab) in bests.iter_mut().zip(vectors.chunks_exact(depth)) {
+            let mut keys = worst;
+            for vector in slab {
+                // Without the barrier the compiler would vectorize across vectors, with gathers.
+                std::hint::black_box(());
+                for lane in 0..LANES {
+                    keys[lane] = keys[lane].min(encode(vector[lane]));
+                }
+            }
+            *best = keys;
+        }
+        groups.fill(worst);
+        for bests in bests.chunks(groups.len()) {
+            groups
+                .as_flattened_mut()
+                .iter_mut()
+                .zip(bests.as_flattened())
+                .for_each(|(group, &best)| *group = best.min(*group));
+        }
     }
 }
 

@@ -16,7 +16,6 @@ mod float_mode;
 mod isa;
 mod pool;
 mod scratch;
-mod seat;
 mod shared_slice;
 mod threads;
 

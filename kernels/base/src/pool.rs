@@ -11,11 +11,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use crate::FloatMode;
-use crate::seat::Seat;
 
 pub(crate) const MAX_TASKS: usize = u32::MAX as usize;
 const WATCH_TIME: Duration = Duration::from_micros(500);
@@ -79,12 +78,19 @@ impl Share {
     }
 }
 
+#[derive(Default)]
+struct Seat {
+    /// Whether the helper is watching for jobs or about to.
+    awake: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
 struct Board {
     posting: Posting,
     /// Held by the caller whose job has the threads.
     taken: AtomicBool,
     shares: Box<[Share]>,
-    /// One for each worker. The first is the caller's.
+    /// One for each worker. The caller's, which is the first, is not used.
     seats: Box<[Seat]>,
     is_dropped: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
@@ -111,10 +117,9 @@ impl Board {
     }
 
     /// Waits for an open job other than `last`.
-    fn watch(&self, worker: usize, last: u64) -> bool {
+    fn watch(&self, last: u64) -> bool {
         let start = Instant::now();
         loop {
-            self.seats[worker].settle(&self.seats[..worker]);
             for _ in 0..SPINS_PER_YIELD {
                 if is_new_job(self.posting.state.load(Relaxed), last) {
                     return true;
@@ -135,10 +140,12 @@ impl Board {
         !is_new_job(self.posting.state.load(SeqCst), last) || awake.swap(true, SeqCst)
     }
 
-    /// Each worker calls the next few, so that none spends long in system calls.
-    fn call_helpers(&self, worker: usize, workers: usize) {
+    /// Each worker wakes the next few, so that none spends long in system calls.
+    fn wake_helpers(&self, worker: usize, workers: usize) {
         for seat in self.seats[..workers].iter().skip(FAN_OUT * worker + 1).take(FAN_OUT) {
-            seat.call([&self.seats[0], &self.seats[worker]]);
+            if !seat.awake.load(SeqCst) && !seat.awake.swap(true, SeqCst) {
+                seat.thread.get().inspect(|thread| thread.unpark());
+            }
         }
     }
 
@@ -147,13 +154,13 @@ impl Board {
         while !self.is_dropped.load(Acquire) {
             if !self.seats[worker].awake.load(SeqCst) {
                 std::thread::park();
-            } else if self.watch(worker, last) || !self.try_retire(worker, last) {
+            } else if self.watch(last) || !self.try_retire(worker, last) {
                 let state = self.posting.state.fetch_add(1, Acquire);
                 last = state / SERIAL_STEP;
                 // SAFETY: this helper joined an open posting, so the job stays as it is until it leaves.
                 let job = (state & OPEN != 0).then(|| unsafe { *self.posting.job.get() }).flatten();
                 if let Some(job) = job.filter(|job| worker < job.workers) {
-                    self.call_helpers(worker, job.workers);
+                    self.wake_helpers(worker, job.workers);
                     let _mode = job.float_mode.enter();
                     self.work_on(job, worker);
                 }
@@ -193,14 +200,14 @@ impl Pool {
             posting: Posting { state: AtomicU64::new(0), job: UnsafeCell::new(None) },
             taken: AtomicBool::new(false),
             shares: (0..count).map(|_| Share::default()).collect(),
-            seats: (0..count).map(Seat::new).collect(),
+            seats: (0..count).map(|_| Seat::default()).collect(),
             is_dropped: AtomicBool::new(false),
             panic: Mutex::new(None),
         });
         let start = |worker: usize| {
             let (builder, shared) = (std::thread::Builder::new().stack_size(STACK_BYTES), Arc::clone(&board));
             let helper = builder.name(format!("pjrt-cpu-{worker}")).spawn(move || shared.help(worker)).ok()?;
-            board.seats[worker].assign(&helper);
+            board.seats[worker].thread.get_or_init(|| helper.thread().clone());
             Some(helper)
         };
         let helpers = (1..count).map_while(start).collect();
@@ -228,9 +235,8 @@ impl Pool {
         let job = Job { work, workers, float_mode: FloatMode::current() };
         // SAFETY: this thread holds `taken`, and the posting is closed.
         unsafe { *board.posting.job.get() = Some(job) };
-        board.seats[0].publish_cpu();
         board.posting.state.fetch_add(SERIAL_STEP | OPEN, SeqCst);
-        board.call_helpers(0, workers);
+        board.wake_helpers(0, workers);
         board.work_on(job, 0);
         board.close();
         let panic = board.panic.lock().unwrap_or_else(PoisonError::into_inner).take();

@@ -121,7 +121,10 @@ pub fn make_dense(axes: &mut [Axis], step: isize, stride: impl Fn(&mut Offsets) 
 /// Whether the offsets are those of consecutive elements of `size` bytes.
 #[inline(always)]
 pub fn are_consecutive(offsets: &[isize], size: usize) -> bool {
-    offsets.windows(2).all(|pair| pair[1] - pair[0] == size as isize)
+    // The ends rule out most lists at once, and a loop without exits vectorizes.
+    let (Some(first), Some(last)) = (offsets.first(), offsets.last()) else { return true };
+    last - first == ((offsets.len() - 1) * size) as isize
+        && offsets.iter().zip(&offsets[1..]).fold(true, |all, (this, next)| all & (next - this == size as isize))
 }
 
 /// Cuts `range` into pieces of `size`. An empty range gives one empty piece, so that an empty sum is stored.

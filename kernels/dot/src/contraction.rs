@@ -15,7 +15,7 @@ use crate::{Element, Epilogue, Error, convert};
 const CONVERSION_CYCLES: f64 = 0.25;
 
 /// A product that costs less gains little from threads of its own.
-const SMALL_PRODUCT_CYCLES: f64 = 20_000.0;
+const SMALL_PRODUCT_CYCLES: f64 = 60_000.0;
 
 /// What the products read in place of an operand.
 enum Preparation {
@@ -140,7 +140,7 @@ impl From<Lowering> for Contraction {
         let is_small = |choice: &Choice| choice.cycles() < SMALL_PRODUCT_CYCLES;
         choices.sort_by_key(is_small);
         let small_cycles: f64 = choices.iter().filter(|choice| is_small(choice)).map(Choice::cycles).sum();
-        let is_shared = small_cycles >= 2.0 * SMALL_PRODUCT_CYCLES;
+        let is_shared = small_cycles >= SMALL_PRODUCT_CYCLES;
         let large_count = choices.iter().filter(|choice| !(is_shared && is_small(choice))).count();
         let products = choices.into_iter().map(Product::from).collect();
         let for_subnormals = for_subnormals.map(|lowering| Box::new(Contraction::from(*lowering)));

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::method::{Block, Grain};
 use crate::micro::tile::TILE_ROWS;
 
-/// Less work than this is not worth a thread, whose cache is cold.
-const CYCLES_PER_THREAD: f64 = 12_000.0;
+/// Less work than this is not worth a thread, whose cache lacks the operands and keeps the results.
+const CYCLES_PER_THREAD: f64 = 30_000.0;
 /// Threads with more work than this take it in several tasks, so that a slow one can be helped.
 const CYCLES_PER_TASK: f64 = 250_000.0;
 const MOST_TASKS_PER_THREAD: usize = 16;
@@ -26,9 +26,10 @@ pub fn depth_parts(results: usize, depth: usize, cycles: f64) -> usize {
     const FEW_RESULTS: usize = 100_000;
     const SHORTEST_PART: usize = 128;
     const MOST_PARTS: usize = 64;
-    const TOLERATED_WASTE: f64 = 0.01;
+    // Very few results make short columns, which threads share badly.
+    let tolerated_waste = if results <= 4096 { 0.03 } else { 0.01 };
     let cycles_per_part = 600.0 + 0.4 * results as f64;
-    let affordable = if results <= FEW_RESULTS { (TOLERATED_WASTE * cycles / cycles_per_part) as usize } else { 1 };
+    let affordable = if results <= FEW_RESULTS { (tolerated_waste * cycles / cycles_per_part) as usize } else { 1 };
     1 << affordable.min(depth / SHORTEST_PART).clamp(1, MOST_PARTS).ilog2()
 }
 

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Threads};
 
-use crate::axes::{Axes, Offsets, Pointers};
-use crate::convert::{add_words, for_each_chunk, store_run};
+use crate::axes::{Axes, Axis, Offsets, Pointers};
+use crate::convert::{CHUNK, add_words, store_run};
 use crate::method::{Block, Grid, Method, Offer, Tools, cheapest_offer};
-use crate::micro::Kernels;
+use crate::micro::pack::Transposition;
+use crate::micro::{Kernel, Kernels};
 use crate::partition::{Partition, depth_parts, useful_threads};
 use crate::problem::Problem;
 use crate::{Element, Epilogue};
@@ -53,7 +54,20 @@ struct Staging {
     depth_parts: usize,
     /// The loops that copy such an array, as their left operand, to the result.
     copy: Axes,
+    /// A further loop, consecutive in that array, which goes with the inner one in blocks that are transposed.
+    across: Option<(Axis, Kernel<Transposition>)>,
     out_origin: isize,
+}
+
+impl Staging {
+    fn new(problem: &mut Problem, kernels: &Kernels, out: Element, depth_parts: usize) -> Staging {
+        let (out_origin, word) = (problem.origin.out, kernels.word() as isize);
+        let mut copy = problem.stage_results(kernels.word());
+        let is_dense = out == kernels.element && copy.last().is_some_and(|inner| inner.stride.out == word);
+        let across = copy.iter().position(|axis| axis.stride.lhs == word && axis.stride.out != word && axis.size >= 4);
+        let across = across.filter(|_| is_dense).map(|index| (copy.remove(index), kernels.transpose));
+        Staging { depth_parts, copy: Axes::new(&copy), across, out_origin }
+    }
 }
 
 pub struct Product {
@@ -73,10 +87,8 @@ impl From<Choice> for Product {
         let Offer { mut problem, cycles, staged, build } = offer;
         let [batch, rows, columns, depth] = problem.sizes();
         let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
-        let staging = (staged || depth_parts > 1 || out != sum).then(|| {
-            let out_origin = problem.origin.out;
-            Staging { depth_parts, copy: Axes::new(&problem.stage_results(sum.size())), out_origin }
-        });
+        let staging = (staged || depth_parts > 1 || out != sum)
+            .then(|| Staging::new(&mut problem, tools.kernels, out, depth_parts));
         Product {
             method: build(&problem, tools),
             grid: Grid::new(&problem),
@@ -178,14 +190,26 @@ impl Product {
             add_words(threads, self.sum, total, parts);
         }
         let at = Pointers { lhs: total.as_ptr(), out: arrays.out.wrapping_offset(staging.out_origin), ..arrays };
+        let across = staging.across.map_or(Axis::ONCE, |across| across.0);
+        let chunk_len = (CHUNK / across.size).max(1).next_multiple_of(16);
         // SAFETY: the loops read `total` and write each result once, and the chunks do not overlap.
-        for_each_chunk(threads, staging.copy.len, &|chunk| unsafe {
+        threads.run(staging.copy.len.div_ceil(chunk_len), &|index, _| unsafe {
+            let chunk = index * chunk_len..staging.copy.len.min((index + 1) * chunk_len);
             for (start, run) in staging.copy.runs(chunk.clone()) {
-                store_run(self.out, at + start, run);
+                let at = at + start;
+                let (along, lines) = ((run.size, run.stride.lhs), (across.size, across.stride.out));
+                match staging.across {
+                    Some((_, transpose)) => {
+                        transpose(&Transposition { from: at.lhs, to: at.out, along, across: lines })
+                    }
+                    None => store_run(self.out, at, run),
+                }
             }
             if let Some(epilogue) = epilogue {
                 let mut reporter = self.reporter(arrays, epilogue);
-                staging.copy.walk(chunk).for_each(|result| reporter.push(staging.out_origin + result.out, 1));
+                for line in (0..across.size).map(|line| staging.out_origin + (across.stride * line).out) {
+                    staging.copy.walk(chunk.clone()).for_each(|result| reporter.push(line + result.out, 1));
+                }
                 reporter.flush();
             }
         });

@@ -17,7 +17,9 @@ use super::tile::Tile;
 pub(super) unsafe fn try_transpose(_: V4, tile: Tile, past_cache: bool) -> bool {
     let [layers, rows, columns] = tile.axes;
     let offsets = tile.dest.addr() | layers.dest as usize | rows.dest as usize | (columns.len * tile.unit);
-    if rows.source != tile.unit as isize || rows.len.min(columns.len) * tile.unit < 64 || past_cache && offsets % 64 > 0
+    if rows.source != tile.unit as isize
+        || rows.len.min(columns.len) * tile.unit < 64
+        || past_cache && !offsets.is_multiple_of(64)
     {
         return false;
     }

@@ -194,12 +194,12 @@ fn tile_lens([layers, rows, columns]: [Axis; 3], unit: usize) -> [usize; 3] {
 /// # Safety
 /// The source can be read and the destination written, and they do not overlap.
 pub(crate) unsafe fn transpose_matrix<T>(isa: Isa, dims: [usize; 2], source: (*const T, usize), dest: (*mut T, usize)) {
-    const SIDE: usize = 16;
+    let side = if dims[0].min(dims[1]) <= 8 { usize::MAX } else { 16 };
     let size = size_of::<T>() as isize;
-    for column in (0..dims[0]).step_by(SIDE) {
-        for row in (0..dims[1]).step_by(SIDE) {
-            let rows = Axis { len: SIDE.min(dims[1] - row), source: size, dest: dest.1 as isize * size };
-            let columns = Axis { len: SIDE.min(dims[0] - column), source: source.1 as isize * size, dest: size };
+    for column in (0..dims[0]).step_by(side) {
+        for row in (0..dims[1]).step_by(side) {
+            let rows = Axis { len: side.min(dims[1] - row), source: size, dest: dest.1 as isize * size };
+            let columns = Axis { len: side.min(dims[0] - column), source: source.1 as isize * size, dest: size };
             let axes = [Axis::SINGLE, rows, columns];
             let mut tile = Tile { source: source.0.cast(), dest: dest.0.cast(), axes, unit: size_of::<T>() };
             tile.advance(rows, row as isize);

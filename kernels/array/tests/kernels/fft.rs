@@ -7,8 +7,24 @@ use pjrt_cpu_kernels_array::{Fft, FftKind, Precision};
 
 use crate::context_pairs;
 
-const LENGTHS: [&[usize]; 11] =
-    [&[1], &[2], &[15], &[64], &[97], &[1, 1], &[6, 17], &[33, 40], &[128, 70], &[3, 4, 5], &[4, 1, 18]];
+const LENGTHS: [&[usize]; 16] = [
+    &[2, 16],
+    &[32, 8],
+    &[3, 512],
+    &[1024, 11],
+    &[8, 2, 2],
+    &[1],
+    &[2],
+    &[15],
+    &[64],
+    &[97],
+    &[1, 1],
+    &[6, 17],
+    &[33, 40],
+    &[128, 70],
+    &[3, 4, 5],
+    &[4, 1, 18],
+];
 const BATCH: usize = 3;
 
 /// The discrete Fourier transform by its definition, along each of the trailing axes.

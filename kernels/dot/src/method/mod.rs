@@ -22,7 +22,7 @@ use crate::micro::{Kernels, SourceKernels, StreamingKernels};
 use crate::problem::Problem;
 
 /// Cycles to copy a staged result to its place, in the order of memory and otherwise.
-const STAGING_CYCLES: [f64; 2] = [0.6, 1.5];
+const STAGING_CYCLES: [f64; 2] = [0.5, 1.0];
 
 /// A box within a problem's four indices.
 #[derive(Clone, Debug)]

@@ -10,6 +10,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 use super::depth::{Depth, Steps, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, row_vectors};
 use crate::axes::{Axis, Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense};
+use crate::micro::lookahead::{Lookahead, TURN_STEPS};
 use crate::micro::pack::{Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
 use crate::problem::Problem;
@@ -20,6 +21,11 @@ const NEAR_BYTES: usize = 24 << 10;
 const SHORTEST_BLOCK: usize = 48;
 /// The tiles whose left rows are packed together.
 const PACKED_TILES: usize = 8;
+
+/// A right operand of this size is likely not in the second-level cache.
+const FAR_BYTES: usize = 256 << 10;
+/// With more rows, packing is too small a part of the time for fetching ahead to pay.
+const LOOKAHEAD_ROWS: usize = 64;
 
 /// How the microkernel gets at the right operand.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +67,7 @@ impl RhsAccess {
         let loads = (run.stride.rhs / word) as f64 + lanes / run.size as f64;
         match problem.depth.last() {
             _ if run.stride.rhs > 0 && loads <= lanes / 3.0 => writing + 1.5 * loads,
-            Some(run) if run.stride.rhs == word && run.size >= 4 => writing + lanes * (0.2 + 2.0 / run.size as f64),
+            Some(run) if run.stride.rhs == word && run.size >= 4 => writing + lanes * (0.12 + 2.0 / run.size as f64),
             _ => 1.3 * lanes,
         }
     }
@@ -74,11 +80,29 @@ fn packs_lhs(problem: &Problem, tools: Tools) -> bool {
     step >= 64 && span > NEAR_BYTES && count(&problem.columns) > 4 * tools.kernels.panel_width()
 }
 
+/// The cycles that a step of a tile waits for a left operand that it reads across the rows of a large matrix.
+fn lhs_stalls(problem: &Problem) -> f64 {
+    let step = problem.depth.last().map_or(0, |axis| axis.stride.lhs.unsigned_abs());
+    if step >= 2048 && count(&problem.depth).saturating_mul(step) > 2 * FAR_BYTES { 10.0 } else { 0.0 }
+}
+
 fn small_group(problem: &Problem, tools: Tools) -> Option<usize> {
     let [batch, rows, columns, depth] = problem.sizes();
     let columns = columns.next_multiple_of(tools.kernels.lanes);
     let words = (rows + columns).saturating_mul(depth).saturating_add(rows * columns);
     Some(NEAR_BYTES / tools.word() / words).filter(|&group| group.min(batch) >= 3)
+}
+
+/// The right operand's steps along the depth and the columns, if it is a large matrix that is packed.
+fn far_matrix(problem: &Problem, access: RhsAccess, size: usize) -> Option<[isize; 2]> {
+    let step = |axes: &[Axis]| {
+        axes.last()
+            .map(|axis| axis.stride.rhs)
+            .filter(|&step| even_suffix(axes, step, |stride| stride.rhs) == axes.len())
+    };
+    let (steps, [batch, _, columns, depth]) = ([step(&problem.depth)?, step(&problem.columns)?], problem.sizes());
+    let is_far = (batch * columns).saturating_mul(depth) > FAR_BYTES / size;
+    (is_far && steps.contains(&(size as isize)) && !matches!(access, RhsAccess::InPlace(_))).then_some(steps)
 }
 
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
@@ -88,9 +112,10 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     let panels = (vectors / tools.kernels.tile_vectors as f64).ceil();
     // Two multiply-adds start in each cycle, and each takes four.
     let step = f64::max((rows / 2.0).ceil() * vectors, 4.0 * tiles * panels);
-    let calls = if small_group(problem, tools).is_some() { 8.0 * tiles } else { 40.0 + 15.0 * tiles };
+    let calls = if small_group(problem, tools).is_some() { 25.0 * tiles } else { 60.0 + 25.0 * tiles };
     let overhead = calls + rows * vectors;
-    let lhs_packing = if packs_lhs(problem, tools) { 0.5 * rows * (columns / 256.0).ceil() } else { 0.0 };
+    let lhs_packing =
+        if packs_lhs(problem, tools) { 0.7 * rows * (columns / 256.0).ceil() } else { lhs_stalls(problem) * tiles };
     let rhs_packing = access.cycles(problem, tools) * vectors;
     let cycles = batch * (overhead + depth * (step + lhs_packing + rhs_packing));
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
@@ -101,12 +126,12 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
     // CPUs with wider vectors have larger second-level caches.
-    let block_bytes = if tools.kernels.lanes * word > 32 { 512 << 10 } else { 256 << 10 };
+    let (block_bytes, depth_floor) = if tools.kernels.lanes * word > 32 { (384 << 10, 384) } else { (256 << 10, 256) };
     let (depth_limit, column_limit) = match access {
         RhsAccess::InPlace(step) => ((NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1), columns),
         _ => {
             let deepest = block_bytes / (columns.next_multiple_of(width) * word);
-            let depth_limit = deepest.clamp(256, 768);
+            let depth_limit = deepest.clamp(depth_floor, 768);
             let steps = even_block(depth, depth_limit, 1).min(depth).max(64);
             (depth_limit, block_bytes / (steps * word))
         }
@@ -121,6 +146,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         column_limit: column_limit.next_multiple_of(width),
         packed_depth,
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
+        far_matrix: far_matrix(problem, access, tools.rhs_size()).filter(|_| rows <= LOOKAHEAD_ROWS),
         small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
     })
 }
@@ -138,6 +164,7 @@ struct Tiled {
     is_small: bool,
     /// How many products of a batch fit the first-level cache together, if several do.
     small_group: Option<usize>,
+    far_matrix: Option<[isize; 2]>,
 }
 
 /// Where one thread packs.
@@ -152,7 +179,7 @@ impl Method for Tiled {
     fn grain(&self) -> Grain {
         let Tools { kernels, .. } = self.tools;
         let row_overhead = if self.access == RhsAccess::PackedAny { 2 } else { 1 } * kernels.lanes;
-        let column_overhead = if self.packed_depth.is_some() { 2 } else { 1 } * kernels.lanes / 2;
+        let column_overhead = if self.packed_depth.is_some() { 8 } else { 1 } * kernels.lanes / 2;
         Grain { columns: kernels.panel_width(), row_overhead, column_overhead }
     }
 
@@ -174,6 +201,7 @@ impl Method for Tiled {
             for columns in blocks(block.columns.clone(), column_block) {
                 for depth in blocks(block.depth.clone(), depth_block) {
                     let accumulate = depth.start > block.depth.start;
+                    let next = self.lookahead(grid, (at + matrix).rhs, block, &columns, &depth);
                     let steps = self.depth.steps(depth, &mut spare);
                     let at = at + matrix + steps.origin;
                     // SAFETY: the caller's promise covers these parts of the block, and the workspace has room.
@@ -182,8 +210,8 @@ impl Method for Tiled {
                             self.find_panels(grid, at.rhs, steps, &columns, workspace);
                         let panels = Panels { start, depth_step, panel_step, columns: columns.clone(), accumulate };
                         match &self.packed_depth {
-                            None => self.multiply_in_place(grid, at, steps, &block.rows, &panels),
-                            Some(_) => self.multiply_packed(grid, at, steps, &block.rows, &panels, workspace.lhs),
+                            None => self.multiply_in_place(grid, at, steps, &block.rows, &panels, next),
+                            Some(_) => self.multiply_packed(grid, at, steps, &block.rows, &panels, next, workspace.lhs),
                         }
                     }
                 }
@@ -211,6 +239,38 @@ impl Tiled {
         }
     }
 
+    /// The part of the matrix at `rhs` that is packed after the one at `columns` and `depth`. Beyond the block, that is
+    /// a guess at this thread's next task.
+    #[inline(always)]
+    fn lookahead(
+        &self,
+        grid: &Grid,
+        rhs: *const u8,
+        block: &Block,
+        columns: &Range<usize>,
+        depth: &Range<usize>,
+    ) -> Lookahead {
+        let Some([depth_step, column_step]) = self.far_matrix else { return Lookahead::NONE };
+        let is_matrix_done = columns.end == block.columns.end && block.batch.len() > 1;
+        let (rhs, next_column, next_step) = if depth.end < block.depth.end {
+            (rhs, columns.start, depth.end)
+        } else if columns.end < grid.columns.len && !is_matrix_done {
+            (rhs, columns.end, block.depth.start)
+        } else if grid.batch.len > 1 {
+            (rhs.wrapping_offset(grid.batch.inner.stride.rhs), block.columns.start, block.depth.start)
+        } else {
+            return Lookahead::NONE;
+        };
+        let start = rhs.wrapping_offset(next_column as isize * column_step + next_step as isize * depth_step);
+        let panels = columns.len() / self.tools.kernels.panel_width();
+        let turns = block.rows.len() / TILE_ROWS * panels * depth.len().div_ceil(TURN_STEPS) * 3 / 4;
+        if column_step == self.tools.rhs_size() as isize {
+            Lookahead::new(start, depth.len(), depth_step, columns.len() * column_step as usize, turns)
+        } else {
+            Lookahead::new(start, columns.len(), column_step, depth.len() * depth_step as usize, turns)
+        }
+    }
+
     /// Finds or packs a block of the right operand. Returns its start, and the bytes between steps and panels.
     #[inline(always)]
     unsafe fn find_panels(
@@ -234,7 +294,12 @@ impl Tiled {
             if self.access == RhsAccess::PackedRows {
                 (self.tools.source.pack_rows)(&pack);
             } else {
-                (*offsets).iter_mut().zip(grid.columns.walk(columns.clone())).for_each(|(slot, at)| *slot = at.rhs);
+                let mut slots = &mut *offsets;
+                for (start, run) in grid.columns.runs(columns.clone()) {
+                    let now;
+                    (now, slots) = slots.split_at_mut(run.size);
+                    now.iter_mut().zip(0..).for_each(|(slot, index)| *slot = start.rhs + index * run.stride.rhs);
+                }
                 pack.from = rhs;
                 (self.tools.kernels.pack_any)(&pack);
             }
@@ -251,9 +316,11 @@ impl Tiled {
         steps: Steps<'_>,
         rows: &Range<usize>,
         panels: &Panels,
+        next: Lookahead,
     ) {
         let ahead = grid.rows.inner.stride.lhs * TILE_ROWS as isize + steps.lhs.first().unwrap_or(&0);
         let mut calls = TileCalls::new(self.tools.kernels, panels, steps.lhs, (!self.is_small).then_some(ahead));
+        calls.fetch_meanwhile(next);
         let mut tiles = grid.row_tiles(rows.clone());
         while let Some((tile, rows, repeat)) = tiles.next(calls.most_repeats()) {
             // SAFETY: the caller's promise.
@@ -295,6 +362,7 @@ impl Tiled {
 
     /// As [`Tiled::multiply_in_place`], through `buffer`, which must have room for `PACKED_TILES`.
     #[inline(never)]
+    #[expect(clippy::too_many_arguments)]
     unsafe fn multiply_packed(
         &self,
         grid: &Grid,
@@ -302,12 +370,14 @@ impl Tiled {
         steps: Steps<'_>,
         rows: &Range<usize>,
         panels: &Panels,
+        next: Lookahead,
         buffer: *mut u8,
     ) {
         let (word, depth) = (self.tools.word(), &self.packed_depth.as_deref().unwrap_or_default()[..steps.lhs.len()]);
         let pack = if word == 4 { pack_tiles::<u32> } else { pack_tiles::<u64> };
         let packed_rows = Rows::even(TILE_ROWS, Offsets { lhs: word as isize, ..Offsets::default() }).lhs;
         let mut calls = TileCalls::new(self.tools.kernels, panels, depth, Some(0));
+        calls.fetch_meanwhile(next);
         let (mut tiles, mut group) = (grid.row_tiles(rows.clone()), [Default::default(); PACKED_TILES]);
         loop {
             let count =

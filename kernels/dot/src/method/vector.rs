@@ -4,7 +4,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
-use crate::axes::{Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
+use crate::axes::{Axes, Axis, Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
 use crate::micro::vector::{INNER_COLUMNS, InnerProducts, ROW_SUM_VECTORS, RowSum};
 use crate::problem::Problem;
 
@@ -87,7 +87,12 @@ impl Method for RowSums {
 /// The longest sum that one set of registers takes.
 const INNER_DEPTH_BLOCK: usize = 4096;
 
-/// For a matrix with consecutive steps of the sum.
+/// The loops of the sum, as far as the matrix tells them apart.
+fn matrix_depth(problem: &Problem) -> Axes {
+    Axes::new(&problem.depth.iter().map(|axis| Axis::new(axis.size, 0, axis.stride.rhs, 0)).collect::<Vec<_>>())
+}
+
+/// For a matrix with runs of consecutive steps of the sum.
 pub fn inner_products_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     tools.source.streaming?;
     if !problem.depth.iter().any(|axis| axis.stride.rhs == tools.rhs_size() as isize) {
@@ -96,13 +101,20 @@ pub fn inner_products_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     let mut problem = problem.clone();
     problem.keep_columns(1);
     order_by(&mut problem.depth, |stride| stride.rhs);
-    if !is_dense(&problem.depth, tools.rhs_size(), |stride| stride.rhs) {
+    let run = matrix_depth(&problem).inner;
+    if run.stride.rhs != tools.rhs_size() as isize || run.size == 0 {
         return None;
     }
     let [batch, rows, columns, depth] = float_sizes(&problem);
-    let gathering = if is_dense(&problem.depth, tools.word(), |stride| stride.lhs) { 0.0 } else { 1.5 * depth };
-    let vectors = (depth / tools.kernels.lanes as f64).ceil();
-    let cycles = batch * (0.4 * columns * vectors + rows * (20.0 + gathering + columns * (3.0 + 0.8 * vectors)));
+    let mut gathering = if is_dense(&problem.depth, tools.word(), |stride| stride.lhs) { 0.0 } else { 1.5 * depth };
+    if rows <= VECTOR_BLOCK as f64 && depth <= INNER_DEPTH_BLOCK as f64 {
+        let shared = problem.batch.iter().rev().take_while(|axis| axis.stride.lhs == 0);
+        gathering /= shared.map(|axis| axis.size as f64).product::<f64>();
+    }
+    let runs = depth / run.size as f64;
+    let vectors = runs * run.size.div_ceil(tools.kernels.lanes) as f64;
+    let per_column = 2.0 + runs + 0.8 * vectors;
+    let cycles = batch * (0.4 * columns * vectors + rows * (30.0 + gathering + columns * per_column));
     Some(Offer { problem, cycles, staged: false, build: build_inner_products })
 }
 
@@ -112,13 +124,14 @@ fn build_inner_products(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let [_, rows, columns, depth] = problem.sizes();
     let near_columns = NEAR_BYTES / (depth.clamp(1, INNER_DEPTH_BLOCK) * tools.rhs_size());
     let column_block = if rows == 1 { columns } else { near_columns.max(1).next_multiple_of(INNER_COLUMNS) };
-    Box::new(InnerProductSums { tools, gather, column_block })
+    Box::new(InnerProductSums { tools, gather, runs: matrix_depth(problem), column_block })
 }
 
 struct InnerProductSums {
     tools: Tools,
     /// Where the vectors' elements are, unless they are consecutive.
     gather: Option<Depth>,
+    runs: Axes,
     /// The columns that each vector meets before the next vector does.
     column_block: usize,
 }
@@ -127,30 +140,36 @@ struct InnerProductSums {
 const VECTOR_BLOCK: usize = 8;
 
 impl InnerProductSums {
-    /// Multiplies one matrix over a short depth. Gathers the vectors into `gathered` if there is need.
-    unsafe fn multiply(&self, grid: &Grid, at: Pointers, block: &Block, accumulate: bool, gathered: Option<*mut u8>) {
-        let (word, depth) = (self.tools.word(), block.depth.len());
-        let column_step = grid.columns.inner.stride.rhs;
-        let matrix = at.rhs.wrapping_add(block.depth.start * self.tools.rhs_size());
-        if let Some((gather, mut to)) = self.gather.as_ref().zip(gathered) {
-            let mut spare = Table::default();
-            let steps = gather.steps(block.depth.clone(), &mut spare);
-
-            for row in grid.rows.walk(block.rows.clone()) {
-                // SAFETY: the caller promises that the vectors are in bounds and that `gathered` has room.
-                unsafe { gather_words(word, (at + steps.origin + row).lhs, steps.lhs, to) };
-                to = to.wrapping_add(depth * word);
-            }
+    /// Copies the block's vectors to `to`, which must have room.
+    unsafe fn gather(&self, grid: &Grid, at: Pointers, block: &Block, mut to: *mut u8) {
+        let (Some(gather), mut spare, word) = (&self.gather, Table::default(), self.tools.word()) else { return };
+        let steps = gather.steps(block.depth.clone(), &mut spare);
+        for row in grid.rows.walk(block.rows.clone()) {
+            // SAFETY: the caller promises that the vectors are in bounds.
+            unsafe { gather_words(word, (at + steps.origin + row).lhs, steps.lhs, to) };
+            to = to.wrapping_add(block.depth.len() * word);
         }
+    }
+
+    /// Multiplies one matrix over a short depth, which is made of `runs`.
+    unsafe fn multiply(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        (block, runs): (&Block, &[(isize, usize)]),
+        accumulate: bool,
+        gathered: Option<*mut u8>,
+    ) {
+        let (word, depth, column_step) = (self.tools.word(), block.depth.len(), grid.columns.inner.stride.rhs);
         for columns in blocks(block.columns.clone(), self.column_block) {
             for (index, row) in grid.rows.walk(block.rows.clone()).enumerate() {
                 let in_place = (at + row).lhs.wrapping_add(block.depth.start * word);
                 let args = InnerProducts {
                     vector: gathered.map_or(in_place, |start| start.wrapping_add(index * depth * word)),
-                    matrix: matrix.wrapping_offset(columns.start as isize * column_step),
+                    matrix: at.rhs.wrapping_offset(columns.start as isize * column_step),
                     column_step,
                     columns: columns.len(),
-                    depth,
+                    runs,
                     out: (at + row).out.wrapping_add(columns.start * word),
                     accumulate,
                 };
@@ -171,13 +190,25 @@ impl Method for InnerProductSums {
         let gathered_bytes = VECTOR_BLOCK * depth_block * self.tools.word();
         let mut scratch = self.gather.as_ref().map(|_| Scratch::<u8>::new(gathered_bytes)).transpose()?;
         let gathered = scratch.as_mut().map(|scratch| scratch.as_mut_ptr());
-        for matrix in grid.batch.walk(block.batch.clone()) {
-            for rows in blocks(block.rows.clone(), VECTOR_BLOCK) {
-                for depth in blocks(block.depth.clone(), depth_block) {
-                    let accumulate = depth.start > block.depth.start;
-                    let part = Block { rows: rows.clone(), depth, ..block.clone() };
+        let mut runs = Vec::new();
+        for depth in blocks(block.depth.clone(), depth_block) {
+            let only_run = [((depth.start * self.tools.rhs_size()) as isize, depth.len())];
+            if !self.runs.is_single() {
+                runs.clear();
+                runs.extend(self.runs.runs(depth.clone()).map(|(start, run)| (start.rhs, run.size)));
+            }
+            let (runs, mut held) = (if self.runs.is_single() { &only_run[..] } else { &runs }, None);
+            for matrix in grid.batch.walk(block.batch.clone()) {
+                for rows in blocks(block.rows.clone(), VECTOR_BLOCK) {
+                    let vectors = Some((matrix.lhs, rows.start));
+                    let part = Block { rows, depth: depth.clone(), ..block.clone() };
                     // SAFETY: the caller's promise covers this part, and `gathered` has room for it.
-                    unsafe { self.multiply(grid, at + matrix, &part, accumulate, gathered) };
+                    unsafe {
+                        if let Some(to) = gathered.filter(|_| std::mem::replace(&mut held, vectors) != vectors) {
+                            self.gather(grid, at + matrix, &part, to);
+                        }
+                        self.multiply(grid, at + matrix, (&part, runs), depth.start > block.depth.start, gathered);
+                    }
                 }
             }
         }

@@ -4,6 +4,7 @@
 //! every element which the struct describes is in bounds, and that nothing else uses the results.
 
 pub mod lanewise;
+pub mod lookahead;
 pub mod pack;
 pub mod skinny;
 mod tables;

@@ -77,6 +77,7 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
     unsafe fn run(pack: &Pack) {
         // SAFETY: the caller promises that the block and its panels are in bounds.
         unsafe {
+            let is_dense = are_consecutive(&*pack.depth, M::Register::WORD);
             for (index, columns) in (*pack.columns).chunks(M::Register::LANES).enumerate() {
                 let (to, step) = pack.destination::<M>(index * M::Register::LANES);
                 if are_consecutive(columns, M::Register::WORD) {
@@ -85,7 +86,7 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
                         M::Register::load_first(from, columns.len()).store(to.add(row * step));
                     }
                 } else if !Self::try_merge(pack, columns, to, step) {
-                    Self::gather(pack, columns, to, step);
+                    Self::gather(pack, is_dense, columns, to, step);
                 }
             }
         }
@@ -99,6 +100,9 @@ impl<M: Arithmetic> PackAnyKernel<M> {
     /// Packs columns that a few loads of a register cover, as the pixels under a strided or narrow image's tap do.
     #[inline(always)]
     unsafe fn try_merge(pack: &Pack, columns: &[isize], to: *mut u8, step: usize) -> bool {
+        if columns.get(MOST_LOADS).is_some_and(|later| later.abs_diff(columns[0]) >= MOST_LOADS * M::Register::BYTES) {
+            return false;
+        }
         let (mut loads, mut count) = ([(0, Picks { sources: [-1; 16], written: 0, read: 0 }); MOST_LOADS], 0);
         let quarters = M::Register::WORD / 4;
         for (lane, &column) in columns.iter().enumerate() {
@@ -130,17 +134,23 @@ impl<M: Arithmetic> PackAnyKernel<M> {
     }
 
     #[inline(always)]
-    unsafe fn gather(pack: &Pack, columns: &[isize], mut to: *mut u8, step: usize) {
+    unsafe fn gather(pack: &Pack, is_dense: bool, columns: &[isize], mut to: *mut u8, step: usize) {
         // Spare lanes repeat a real column.
-        let mut lanes = [columns[0]; 16];
-        lanes[..columns.len()].copy_from_slice(columns);
+        let mut lanes = [0; 16];
+        for (index, lane) in lanes.iter_mut().enumerate() {
+            *lane = columns[index.min(columns.len() - 1)];
+        }
+        let side = M::Register::LANES.max(4);
         let (lanes, word) = (&lanes[..M::Register::LANES], M::Register::WORD);
         // SAFETY: the caller promises that the columns and their panel are in bounds.
         unsafe {
             let mut depth = &*pack.depth;
             while let Some(&offset) = depth.first() {
                 let from = pack.from.wrapping_offset(offset);
-                let steps = if depth.first_chunk::<4>().is_some_and(|next| are_consecutive(next, word)) {
+                let steps = if depth.get(..side).is_some_and(|next| is_dense || are_consecutive(next, word)) {
+                    M::Register::transpose_square(from, lanes, to, step);
+                    side
+                } else if depth.first_chunk::<4>().is_some_and(|next| are_consecutive(next, word)) {
                     for (index, row) in M::Register::load_transposed(from, lanes).iter().enumerate() {
                         row.store(to.add(index * step));
                     }
@@ -152,6 +162,43 @@ impl<M: Arithmetic> PackAnyKernel<M> {
                     1
                 };
                 (depth, to) = (&depth[steps..], to.wrapping_add(steps * step));
+            }
+        }
+    }
+}
+
+/// Words whose index `across` is consecutive at `from`, and whose index `along` is consecutive at `to`.
+pub struct Transposition {
+    pub from: *const u8,
+    pub to: *mut u8,
+    /// The count and the step at `from`.
+    pub along: (usize, isize),
+    /// The count, which is four or more, and the step at `to`.
+    pub across: (usize, isize),
+}
+
+pub struct TransposeKernel<M>(PhantomData<M>);
+
+impl<M: Arithmetic> Routine for TransposeKernel<M> {
+    type Args = Transposition;
+
+    #[inline(always)]
+    unsafe fn run(&Transposition { from, to, along: (len, from_step), across: (width, to_step) }: &Transposition) {
+        let (lanes, word) = (M::Register::LANES, M::Register::WORD);
+        for first in (0..len).step_by(lanes) {
+            // Spare lanes repeat the last line, and the last four words overlap those before.
+            let (count, mut lines) = (lanes.min(len - first), [0; 16]);
+            for (lane, line) in lines.iter_mut().enumerate() {
+                *line = (first + lane).min(len - 1) as isize * from_step;
+            }
+            for start in (0..width).step_by(4).map(|start| start.min(width - 4)) {
+                // SAFETY: the caller promises that the words are in bounds on both sides.
+                unsafe {
+                    for (index, row) in M::Register::load_transposed(from.add(start * word), &lines).iter().enumerate()
+                    {
+                        row.store_first(to.offset((start + index) as isize * to_step).add(first * word), count);
+                    }
+                }
             }
         }
     }

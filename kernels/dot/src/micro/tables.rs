@@ -4,7 +4,7 @@ use pjrt_cpu_kernels_base::Isa;
 
 use super::Kernel;
 use super::lanewise::{Lanewise, LanewiseKernel};
-use super::pack::{Pack, PackAnyKernel, PackRowsKernel};
+use super::pack::{Pack, PackAnyKernel, PackRowsKernel, TransposeKernel, Transposition};
 use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
 use super::tile::{Tile, TileKernel};
 use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
@@ -57,6 +57,7 @@ pub struct Kernels {
     /// Whether the operands' words mean the same, so that they may change places.
     pub commutes: bool,
     pub pack_any: Kernel<Pack>,
+    pub transpose: Kernel<Transposition>,
     /// Indexed by pairs of rows less one.
     pub lanewise: Option<[Kernel<Lanewise>; 3]>,
     pub tiny: Option<&'static TinyKernels>,
@@ -116,6 +117,7 @@ const fn tiled_table<M: Arithmetic, Mover: Arithmetic<Register = M::Register>>(e
         tile: if M::TILE_VECTORS == 4 { [one, two, tiles::<M, 3>(), tiles::<M, 4>()] } else { [one, two, two, two] },
         commutes: true,
         pack_any: Mover::call::<PackAnyKernel<Mover>>,
+        transpose: Mover::call::<TransposeKernel<Mover>>,
         lanewise: None,
         tiny: None,
         winograd: None,

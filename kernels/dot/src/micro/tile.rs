@@ -4,9 +4,11 @@
 //! AVX-512 and Neon. Left elements are found through a table of offsets, which costs no more than a
 //! stride does, and lets a convolution read its image in place.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::lookahead::{Lookahead, TURN_STEPS};
 use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
 use crate::axes::{Axis, Offsets, Pointers};
 use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
@@ -50,6 +52,10 @@ pub struct Tile {
     lhs_depth: *const [isize],
     /// From a left row to the one that the next call reads, unless that and the result are in cache.
     lhs_ahead: Option<isize>,
+    /// The bytes of that row that each panel asks for.
+    lhs_share: usize,
+    /// Taken on by the kernel for whole tiles.
+    lookahead: Cell<Lookahead>,
     rhs: *const u8,
     rhs_depth_step: isize,
     rhs_panel_step: isize,
@@ -86,6 +92,10 @@ impl TileCalls {
             out_offset: (panels.columns.start + first * width) * kernels.word(),
             panels: count,
         };
+        let (row_bytes, panel_bytes) = (lhs_depth.len() * kernels.word(), width * kernels.word());
+        let is_short = lhs_ahead.is_some_and(|ahead| ahead != 0) && whole > 1 && whole * panel_bytes < row_bytes;
+        let lhs_share =
+            if is_short { (row_bytes / whole).next_multiple_of(CACHE_LINE).min(3 * panel_bytes) } else { panel_bytes };
         let tile = Tile {
             lhs: std::ptr::null(),
             out: std::ptr::null_mut(),
@@ -93,6 +103,8 @@ impl TileCalls {
             repeat: Axis::ONCE,
             lhs_depth,
             lhs_ahead,
+            lhs_share,
+            lookahead: Cell::new(Lookahead::NONE),
             rhs: panels.start,
             rhs_depth_step: panels.depth_step,
             rhs_panel_step: panels.panel_step,
@@ -105,6 +117,10 @@ impl TileCalls {
             whole: (whole > 0).then(|| stretch(0, whole, width)),
             rest: (rest > 0).then(|| stretch(whole, 1, rest)),
         }
+    }
+
+    pub fn fetch_meanwhile(&mut self, lookahead: Lookahead) {
+        self.tile.lookahead.set(lookahead);
     }
 
     /// How many tiles one call should take. Two stretches take turns, while the left rows are in cache.
@@ -148,13 +164,10 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
                 for panel in 0..tile.panels {
                     let out = at.out.add(panel * panel_bytes);
                     if let Some(ahead) = tile.lhs_ahead {
-                        let next = at.lhs.wrapping_offset(ahead).wrapping_add(panel * panel_bytes);
-                        for row in 0..ROWS {
-                            for line in 0..panel_bytes.div_ceil(CACHE_LINE) {
-                                prefetch(out.wrapping_offset(rows.out[row]).wrapping_add(line * CACHE_LINE));
-                                prefetch(next.wrapping_offset(rows.lhs[row]).wrapping_add(line * CACHE_LINE));
-                            }
-                        }
+                        let next = at.lhs.wrapping_offset(ahead).wrapping_add(panel * tile.lhs_share);
+                        Self::prefetch_rows(out, &rows.out, panel_bytes);
+                        let is_whole = N == M::TILE_VECTORS && !PARTIAL;
+                        Self::prefetch_rows(next, &rows.lhs, if is_whole { tile.lhs_share } else { panel_bytes });
                     }
                     let rhs = at.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step);
                     let sums = Self::multiply(tile, row_addresses(at.lhs, rows), rhs);
@@ -172,6 +185,13 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
 
 impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> TileKernel<M, ROWS, N, PARTIAL> {
     #[inline(always)]
+    fn prefetch_rows(start: *const u8, rows: &[isize; TILE_ROWS], bytes: usize) {
+        for line in 0..bytes.div_ceil(CACHE_LINE) {
+            rows[..ROWS].iter().for_each(|&row| prefetch(start.wrapping_offset(row).wrapping_add(line * CACHE_LINE)));
+        }
+    }
+
+    #[inline(always)]
     unsafe fn store<const ACCUMULATE: bool>(tile: &Tile, rows: &Rows, sums: &[[M::Register; N]; ROWS], out: *mut u8) {
         for (row, &sums) in sums.iter().enumerate() {
             // Only the last row can be spare, for there is a kernel for each even count.
@@ -184,13 +204,37 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
 
     #[inline(always)]
     unsafe fn multiply(tile: &Tile, lhs: [*const u8; ROWS], mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
+        let is_whole = ROWS == TILE_ROWS && N == M::TILE_VECTORS && !PARTIAL;
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
-            let mut sums = [[M::Register::zero(); N]; ROWS];
-            for &offset in &*tile.lhs_depth {
-                for line in 0..N * M::Register::BYTES / CACHE_LINE {
-                    prefetch(rhs.wrapping_offset(PREFETCH_STEPS * tile.rhs_depth_step).wrapping_add(line * CACHE_LINE));
-                }
+            let (mut sums, mut depth) = ([[M::Register::zero(); N]; ROWS], &*tile.lhs_depth);
+            while is_whole && !depth.is_empty() && !tile.lookahead.get().is_done() {
+                tile.lookahead.set(tile.lookahead.get().after_turn());
+                let turn;
+                (turn, depth) = depth.split_at(TURN_STEPS.min(depth.len()));
+                rhs = Self::add_steps(tile, &mut sums, lhs, turn, rhs);
+            }
+            Self::add_steps(tile, &mut sums, lhs, depth, rhs);
+            sums
+        }
+    }
+
+    /// Returns where the right operand goes on.
+    #[inline(always)]
+    unsafe fn add_steps(
+        tile: &Tile,
+        sums: &mut [[M::Register; N]; ROWS],
+        lhs: [*const u8; ROWS],
+        depth: &[isize],
+        mut rhs: *const u8,
+    ) -> *const u8 {
+        let step = tile.rhs_depth_step;
+        for &offset in depth {
+            for line in 0..N * M::Register::BYTES / CACHE_LINE {
+                prefetch(rhs.wrapping_offset(PREFETCH_STEPS * step).wrapping_add(line * CACHE_LINE));
+            }
+            // SAFETY: the caller promises that the tile is in bounds.
+            unsafe {
                 let right = load_row::<Native<M>, N, PARTIAL>(rhs, tile.last_lanes);
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let left = M::Register::splat(lhs[row].wrapping_offset(offset));
@@ -198,9 +242,9 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
                         *sum = M::add_product(*sum, left, right[index]);
                     }
                 }
-                rhs = rhs.wrapping_offset(tile.rhs_depth_step);
             }
-            sums
+            rhs = rhs.wrapping_offset(step);
         }
+        rhs
     }
 }

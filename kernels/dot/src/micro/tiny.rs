@@ -58,8 +58,8 @@ impl<M: Arithmetic, const DEPTH: usize, const COLUMNS: usize> TinyKernel<M, DEPT
             let mut right = [[M::Register::zero(); 2]; DEPTH];
             for (step, row) in right.iter_mut().enumerate() {
                 let from = rhs.wrapping_offset(args.rhs_depth[step]);
-                if args.rhs_column_step == M::Register::WORD as isize && COLUMNS == Self::FIRST {
-                    row[0] = M::Register::load_first(from, COLUMNS);
+                if args.rhs_column_step == M::Register::WORD as isize {
+                    row.as_mut_ptr().cast::<[M::Scalar; COLUMNS]>().write(from.cast::<[M::Scalar; COLUMNS]>().read());
                 } else {
                     for column in 0..COLUMNS {
                         let value = from.offset(column as isize * args.rhs_column_step).cast::<M::Scalar>().read();

@@ -145,13 +145,14 @@ impl<S: Source> RowSumKernel<S> {
     }
 }
 
-/// Inner products of a vector with matrix columns, all with consecutive elements.
+/// Inner products of a vector of consecutive elements with matrix columns, which are made of runs of such.
 pub struct InnerProducts {
     pub vector: *const u8,
     pub matrix: *const u8,
     pub column_step: isize,
     pub columns: usize,
-    pub depth: usize,
+    /// The offset within a column and the length of each run.
+    pub runs: *const [(isize, usize)],
     pub out: *mut u8,
     pub accumulate: bool,
 }
@@ -191,22 +192,25 @@ impl<S: Source> InnerProductsKernel<S> {
         column: usize,
     ) -> [RegisterOf<S>; COLUMNS] {
         let lanes = RegisterOf::<S>::LANES;
-        let matrix = args.matrix.wrapping_offset(column as isize * args.column_step);
-        let mut done = 0;
-        // SAFETY: the steps stay within `depth`, and the caller promises the rest.
+        let (first, mut vector) = (args.matrix.wrapping_offset(column as isize * args.column_step), args.vector);
+        // SAFETY: the steps stay within their runs, and the caller promises the rest.
         unsafe {
             let mut sets = [[RegisterOf::<S>::zero(); COLUMNS]; SETS];
-            while args.depth - done >= SETS * lanes {
-                for sums in &mut sets {
-                    Self::step::<COLUMNS, false>(args, matrix, done, sums);
+            for &(offset, len) in &*args.runs {
+                let (at, mut done) = ((vector, first.wrapping_offset(offset)), 0);
+                while len - done >= SETS * lanes {
+                    for sums in &mut sets {
+                        Self::step::<COLUMNS, false>(args, at, done, lanes, sums);
+                        done += lanes;
+                    }
+                }
+                while done < len {
+                    Self::step::<COLUMNS, true>(args, at, done, lanes.min(len - done), &mut sets[0]);
                     done += lanes;
                 }
+                vector = vector.wrapping_add(len * RegisterOf::<S>::WORD);
             }
             let mut sums = sets[0];
-            while done < args.depth {
-                Self::step::<COLUMNS, true>(args, matrix, done, &mut sums);
-                done += lanes;
-            }
             for set in &sets[1..] {
                 for (index, sum) in sums.iter_mut().enumerate() {
                     *sum = S::Math::add(*sum, set[index]);
@@ -219,14 +223,14 @@ impl<S: Source> InnerProductsKernel<S> {
     #[inline(always)]
     unsafe fn step<const COLUMNS: usize, const PARTIAL: bool>(
         args: &InnerProducts,
-        matrix: *const u8,
+        (vector, matrix): (*const u8, *const u8),
         done: usize,
+        lanes: usize,
         sums: &mut [RegisterOf<S>; COLUMNS],
     ) {
-        let lanes = RegisterOf::<S>::LANES.min(args.depth - done);
         // SAFETY: the caller promises that `lanes` elements from `done` on are in bounds.
         unsafe {
-            let [left] = load_row::<Native<S::Math>, 1, PARTIAL>(args.vector.add(done * RegisterOf::<S>::WORD), lanes);
+            let [left] = load_row::<Native<S::Math>, 1, PARTIAL>(vector.add(done * RegisterOf::<S>::WORD), lanes);
             for (index, sum) in sums.iter_mut().enumerate() {
                 let from = matrix.offset(index as isize * args.column_step).add(done * S::SIZE);
                 *sum = S::Math::add_product(*sum, left, load_row::<S, 1, PARTIAL>(from, lanes)[0]);

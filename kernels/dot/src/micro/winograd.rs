@@ -4,7 +4,8 @@
 
 use std::marker::PhantomData;
 
-use crate::simd::{Arithmetic, Register, Routine};
+use super::CACHE_LINE;
+use crate::simd::{Arithmetic, Register, Routine, prefetch_far};
 
 pub const PLANES: usize = 16;
 
@@ -109,6 +110,16 @@ impl Patch {
     #[inline(always)]
     fn has(&self, y: usize, x: usize) -> bool {
         (self.within[0] >> y) & (self.within[1] >> x) & 1 != 0
+    }
+
+    /// Asks for `bytes` of each of the first 2 × 2 pixels, well before they are used.
+    #[inline]
+    pub fn fetch(&self, bytes: usize) {
+        for line in 0..bytes.div_ceil(CACHE_LINE) {
+            for (y, x) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                prefetch_far(self.pixel(y, x).wrapping_add(line * CACHE_LINE));
+            }
+        }
     }
 
     /// One register of each pixel of column `x`. Unless the patch `IS_WHOLE`, missing pixels are zero.

@@ -103,6 +103,21 @@ pub trait Register: Copy {
         unsafe { copy_first_words::<Self>((&raw const self).cast(), to, count) }
     }
 
+    /// As [`Register::load_transposed`] for `LANES` words, or four if that is more. Result `i` goes to `to + i · step`.
+    #[inline(always)]
+    unsafe fn transpose_square(from: *const u8, offsets: &[isize], to: *mut u8, step: usize) {
+        for first in (0..Self::LANES).step_by(4) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                for (index, row) in
+                    Self::load_transposed(from.wrapping_add(first * Self::WORD), offsets).iter().enumerate()
+                {
+                    row.store(to.add((first + index) * step));
+                }
+            }
+        }
+    }
+
     /// Replaces some lanes by words at `from`, as `picks` says.
     #[inline(always)]
     unsafe fn merge(mut self, from: *const u8, picks: &Picks) -> Self {
@@ -232,6 +247,18 @@ pub fn prefetch(address: *const u8) {
     // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// As [`prefetch`], for a line that is not needed soon enough to belong in the first-level cache.
+#[inline(always)]
+pub fn prefetch_far(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -45,6 +45,39 @@ intrinsics! {
     }
 }
 
+/// Transposes `N` lines of `N` words, with the requirements of [`Register::transpose_square`].
+#[inline(always)]
+unsafe fn transpose_lines<const N: usize>(from: *const u8, offsets: &[isize], to: *mut u8, step: usize) {
+    // The quarters that take the words of two lines in turn.
+    let order = const {
+        let (mut order, mut quarter, width) = ([0u32; 32], 0, 16 / N);
+        while quarter < 32 {
+            order[quarter] = (quarter / width / 2 * width + quarter % width + quarter / width % 2 * 16) as u32;
+            quarter += 1;
+        }
+        order
+    };
+    let [low, high]: [__m512i; 2] = cast(order);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut lines = [_mm512_setzero_ps(); N];
+        for (index, line) in lines.iter_mut().enumerate() {
+            *line = __m512::load(from.wrapping_offset(offsets[index]));
+        }
+        // Each perfect shuffle moves one bit of a word's index from the line to the lane.
+        for _ in 0..N.ilog2() {
+            let before = lines;
+            for pair in 0..N / 2 {
+                lines[2 * pair] = _mm512_permutex2var_ps(before[pair], low, before[pair + N / 2]);
+                lines[2 * pair + 1] = _mm512_permutex2var_ps(before[pair], high, before[pair + N / 2]);
+            }
+        }
+        for (index, line) in lines.iter().enumerate() {
+            line.store(to.add(index * step));
+        }
+    }
+}
+
 impl Register for __m256 {
     const LANES: usize = 8;
 
@@ -142,6 +175,10 @@ macro_rules! wide_register {
 
                 fn store_first(self, to: *mut u8, count: usize) {
                     $store(to.cast(), ((1u32 << count) - 1) as _, self)
+                }
+
+                fn transpose_square(from: *const u8, offsets: &[isize], to: *mut u8, step: usize) {
+                    transpose_lines::<{ Self::LANES }>(from, offsets, to, step)
                 }
 
                 fn merge(self, from: *const u8, picks: &Picks) -> Self {

@@ -111,6 +111,8 @@ fn layers() -> Vec<Case> {
         Case::image([2, 3, 20], 30, 7, 2),
         Case::image([2, 20, 70], 9, 1, 1),
         Case::image([1, 1, 1], 90, 5, 1),
+        Case::image([2, 35, 1], 21, 3, 1),
+        Case::image([1, 64, 3], 18, 3, 1),
         Case { feature_groups: 37, ..Case::image([2, 1, 1], 20, 3, 1) },
         Case { feature_groups: 3, ..Case::image([2, 8, 16], 12, 3, 2) },
         Case { batch_groups: 21, ..square([1, 3, 1], (20, 20, Window { padding: [1, 1], ..Window::default() })) },

@@ -81,7 +81,7 @@ impl<T: Scalar> Tile<'_, T> {
         let (tile, stride) = (self.tile, self.stride);
         let row_at = |row: usize| tile.wrapping_offset(row as isize * stride).cast::<[T::Vector<S>; N]>();
         for row in 0..ROWS {
-            prefetch(row_at(row));
+            prefetch(row_at(row), 1);
         }
         let mut rows = self.product::<S, N>(simd);
         for (row, sums) in rows.iter_mut().enumerate() {
@@ -142,15 +142,16 @@ fn substitute<T: Scalar, S: Simd, const N: usize>(simd: S, pivots: &Pivots<T>, r
     }
 }
 
-/// Starts to load every cache line of a value.
+/// Starts to load every cache line of `count` values, of which there is at least one.
 #[inline(always)]
-fn prefetch<V>(value: *const V) {
+pub(super) fn prefetch<V>(start: *const V, count: usize) {
+    let bytes = count * size_of::<V>();
     #[cfg(target_arch = "x86_64")]
-    for line in 0..=size_of::<V>().div_ceil(64) {
+    for line in 0..=bytes.div_ceil(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(value.wrapping_byte_add((64 * line).min(size_of::<V>() - 1)).cast()) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_byte_add((64 * line).min(bytes - 1)).cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = (start, bytes);
 }

@@ -4,7 +4,7 @@
 
 use pjrt_cpu_kernels_base::{Context, Isa, Scratch};
 
-use super::tile::{Kernel, MAX_WIDTH, ROWS};
+use super::tile::{Kernel, MAX_WIDTH, ROWS, prefetch};
 use super::{for_column_blocks, shared_width};
 use crate::Result;
 use crate::matrix::copy;
@@ -118,6 +118,11 @@ fn update<T: Scalar>(isa: Isa, c: MatMut<'_, T>, part: Part, a: Factor<'_, T>, b
                 pack(band, ROWS, Factor { matrix: a_rows.transpose(), ..a });
                 a_rows = MatRef::row_major(band, depth, ROWS).transpose().subrows(0, a_rows.nrows());
             }
+            if a.matrix.col_stride() == 1 {
+                for later in row + ROWS..rows.min(row + 2 * ROWS) {
+                    prefetch(a.matrix.ptr_at(later, k), depth.min(64));
+                }
+            }
             for (index, strip) in strips.chunks_exact(depth * kernel.width).enumerate() {
                 target.update_tile(row, first + index * kernel.width, a_rows, strip);
             }
@@ -160,10 +165,17 @@ impl<T: Scalar> Target<'_, T> {
             // SAFETY: `edge` is a whole tile.
             unsafe { self.kernel.run(a, strip, edge.as_mut_ptr(), width as isize, None) };
             for (row, changes) in (row..row + rows).zip(edge.chunks_exact(width)) {
-                for (column, &change) in (column..column + columns).zip(changes) {
-                    if self.part.holds(row, column) {
-                        self.c[(row, column)] = self.c[(row, column)] + change;
-                    }
+                let held = match self.part {
+                    Part::All => 0..columns,
+                    Part::Lower => 0..(row + 1).saturating_sub(column).min(columns),
+                    Part::Upper => row.saturating_sub(column).min(columns)..columns,
+                };
+                let line = self.c.rb_mut().submatrix_mut(row, column + held.start, 1, held.len());
+                if line.col_stride() == 1 && !held.is_empty() {
+                    let entries = line.transpose_mut().into_columns().next().unwrap_or_default();
+                    entries.iter_mut().zip(&changes[held]).for_each(|(entry, &change)| *entry = *entry + change);
+                } else {
+                    held.for_each(|at| self.c[(row, column + at)] = self.c[(row, column + at)] + changes[at]);
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! The singular value decomposition.
 
+use bytemuck::Zeroable;
 use num_traits::Float;
 use pjrt_cpu_kernels_base::Context;
 
@@ -7,7 +8,7 @@ use super::rotations::Rotated;
 use super::sweeps::Diagonals;
 use super::{FAILED, ascending_order, bisection, normalize, unit_roundoff};
 use crate::matrix::{Matrix, copy, fill, fill_identity};
-use crate::scalar::{Real, Scalar};
+use crate::scalar::{Real, Scalar, dispatched, vectors, vectors_mut};
 use crate::view::{MatMut, MatRef, reborrow};
 use crate::{Result, blas, qr};
 
@@ -133,8 +134,9 @@ fn bidiagonalize<T: Scalar>(cx: Context<'_>, matrix: &mut Matrix<T>) -> Result<R
     let mut right_vectors = Matrix::zeros(columns - 1, columns - 1)?;
     let part_count = |k: usize| 1 << ((rows - k) * (columns - k) / PART_ENTRIES).clamp(1, MAX_PARTS).ilog2();
     // The last right reflection is yet to add `pending` times each column's conjugated weight.
-    let mut work = Matrix::<T>::zeros(rows, 1 + part_count(0))?;
-    let (pending, products) = work.data.split_at_mut(work.stride);
+    let mut work = Matrix::<T>::zeros(rows, 2 + part_count(0))?;
+    let (pending, products) = work.data.split_at_mut(stride);
+    let (vector, products) = products.split_at_mut(stride);
     let mut weights = vec![T::ZERO; columns];
     for k in 0..columns {
         let (column, rest) = matrix.data[k * stride..].split_at_mut(stride);
@@ -146,21 +148,16 @@ fn bidiagonalize<T: Scalar>(cx: Context<'_>, matrix: &mut Matrix<T>) -> Result<R
         if k + 1 == columns {
             break;
         }
+        vector[k..rows].copy_from_slice(column);
+        (vector[k.saturating_sub(1)], vector[k]) = (T::ZERO, T::ONE);
+        pending[..k].last_mut().into_iter().for_each(|entry| *entry = T::ZERO);
+        let step = Step { row: k, rows, tau: tau.conj(), vector, pending };
         let width = (columns - k - 1).div_ceil(part_count(k));
         let parts = rest.chunks_mut(width * stride).zip(weights[k + 1..].chunks_mut(width));
         let mut parts: Vec<_> = parts.zip(products.chunks_mut(work.stride)).collect();
         cx.threads.for_each_chunk(&mut parts, 1, |index, part| {
             let ((others, weights), product) = &mut part[0];
-            product[k + 1..rows].fill(T::ZERO);
-            for (offset, (other, weight)) in others.chunks_exact_mut(stride).zip(weights.iter_mut()).enumerate() {
-                let other = &mut other[k..rows];
-                blas::add_scaled(cx.isa, other, weight.conj(), &pending[k..]);
-                qr::apply_reflection(cx.isa, tau.conj(), &column[1..], other);
-                *weight = other[0].conj();
-                if index + offset > 0 {
-                    blas::add_scaled(cx.isa, &mut product[k + 1..rows], *weight, &other[1..]);
-                }
-            }
+            update_columns(cx.isa, &step, others, weights, product, index == 0);
         });
         let (count, row) = (parts.len(), &mut weights[k + 1..]);
         let (tau, factor, beside) = reflect_row(cx, row);
@@ -174,6 +171,48 @@ fn bidiagonalize<T: Scalar>(cx: Context<'_>, matrix: &mut Matrix<T>) -> Result<R
         }
     }
     Ok(Reduction { diagonals, left_taus, right_taus, right_vectors })
+}
+
+/// A left reflection and what the last right one has yet to add, both as long as padded columns and zero above `row`.
+struct Step<'a, T> {
+    row: usize,
+    rows: usize,
+    tau: T,
+    vector: &'a [T],
+    pending: &'a [T],
+}
+
+dispatched! {
+    /// Brings the columns up to date, replaces their weights by their top entries' conjugates, and sets `product` to
+    /// their weighted sum.
+    fn update_columns<T: Scalar, S>(
+        simd,
+        step: &'a Step<'a, T>,
+        columns: &'a mut [T],
+        weights: &'a mut [T],
+        product: &'a mut [T],
+        skips_first: bool,
+    ) -> () {
+        let line = 64 / size_of::<T>();
+        let span = step.row / line * line..step.rows.next_multiple_of(line);
+        let (vector, pending) = (vectors::<T, S>(&step.vector[span.clone()]).0, vectors::<T, S>(&step.pending[span.clone()]).0);
+        let sums = vectors_mut::<T, S>(&mut product[span.clone()]).0;
+        sums.fill(Zeroable::zeroed());
+        for (index, (column, weight)) in columns.chunks_exact_mut(step.vector.len()).zip(weights).enumerate() {
+            let (factor, mut dots) = (weight.conj().splat(simd), [T::Vector::<S>::zeroed(); 2]);
+            for ((entry, &pending), &vector) in vectors_mut::<T, S>(&mut column[span.clone()]).0.iter_mut().zip(pending).zip(vector) {
+                *entry = T::vector_mul_add(simd, factor, pending, *entry);
+                dots = [dots[1], T::vector_dot(simd, vector, *entry, dots[0])];
+            }
+            let factor = -step.tau * (T::vector_sum(simd, dots[0]) + T::vector_sum(simd, dots[1]));
+            *weight = (column[step.row] + factor).conj();
+            let (factor, share) = (factor.splat(simd), if skips_first && index == 0 { T::ZERO } else { *weight }.splat(simd));
+            for ((entry, sum), &vector) in vectors_mut::<T, S>(&mut column[span.clone()]).0.iter_mut().zip(&mut *sums).zip(vector) {
+                *entry = T::vector_mul_add(simd, factor, vector, *entry);
+                *sum = T::vector_mul_add(simd, share, *entry, *sum);
+            }
+        }
+    }
 }
 
 /// Replaces `row` by its reflection's vector. Returns `tau`, the factor that scaled the tail, and `beta`.

@@ -156,11 +156,20 @@ impl Forward {
                 let planes = transformed.as_mut_ptr().add(row * inputs * WORD);
                 (transforms.input)(&Transform { patch, planes, plane_step: input_plane });
             }
+            let (share, vectors) = (patches.len().div_ceil(PLANES), outputs / kernels.lanes);
+            let next = patches.end..patches.end + patches.len();
+            let mut wanted = corners(output_size, patches.clone()).zip(corners(output_size, next));
             let planes = transformed.chunks(input_plane).zip(weights.chunks(self.weight_plane_step()));
-            for ((inputs, weights), sums) in planes.zip(sums.chunks_mut(output_plane)) {
-                self.multiply_plane(&rows, inputs, weights, sums);
+            for ((transformed, weights), sums) in planes.zip(sums.chunks_mut(output_plane)) {
+                // The products leave memory idle, so fetch these results and the next task's new pixels meanwhile.
+                for (own, (image, [y, x])) in wanted.by_ref().take(share) {
+                    images.fetch(image, [y + 2 - padding[0], x + 2 - padding[1]], &(0..inputs));
+                    if steps.channel == WORD {
+                        patch::<2>(result, steps, output_size, own, vectors, WORD).fetch(outputs * WORD);
+                    }
+                }
+                self.multiply_plane(&rows, transformed, weights, sums);
             }
-            let vectors = outputs / kernels.lanes;
             for (row, corner) in corners(output_size, patches).enumerate() {
                 let patch = patch::<2>(result, steps, output_size, corner, vectors, steps.channel);
                 let planes = sums.as_mut_ptr().add(row * outputs * WORD);

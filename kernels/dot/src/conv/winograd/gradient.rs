@@ -129,7 +129,12 @@ impl Gradient {
                         (gradient.patch::<2>(image, [y, x], &columns), right.add(index * column_bytes));
                     (transforms.gradient)(&Transform { patch, planes, plane_step: right_plane });
                 }
+                let mut next = corners(self.0.taps, block.end..patches.end);
                 for plane in 0..PLANES {
+                    for (image, [y, x]) in next.by_ref().take(PATCH_BLOCK / PLANES) {
+                        input.fetch(image, [y + 2 - padding[0], x + 2 - padding[1]], &rows);
+                        gradient.fetch(image, [y, x], &columns);
+                    }
                     let panels = Panels {
                         start: right.add(plane * right_plane),
                         depth_step: column_bytes as isize,

@@ -5,6 +5,7 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
 
 use super::{Steps, WORD, offsets};
+use crate::axes::blocks;
 use crate::micro::Kernels;
 use crate::micro::pack::Pack;
 use crate::micro::winograd::Patch;
@@ -52,6 +53,15 @@ impl<'a> Images<'a> {
         })?;
         let steps = Steps { image: panels * panel_step, channel: WORD, pixel: [row_bytes, width * WORD] };
         Ok(Images { original, packed: Some(packed), steps, size, kernels, panel_step })
+    }
+
+    /// Asks for the 2 × 2 pixels from `corner`, which need not exist.
+    #[inline]
+    pub fn fetch(&self, image: usize, corner: [isize; 2], channels: &Range<usize>) {
+        let width = if self.packed.is_some() { self.kernels.panel_width() } else { channels.len() };
+        for panel in blocks(channels.clone(), width) {
+            self.patch::<2>(image, corner, &panel).fetch(panel.len() * WORD);
+        }
     }
 
     /// The square of `SIDE` pixels from `corner`, for `channels`, which start a panel.

@@ -1,17 +1,21 @@
 //! Fourier transforms over the trailing axes of an array.
 //!
 //! Rows are transformed where they lie. Along any other axis, a few columns at a time are copied
-//! into rows, transformed and copied back.
+//! into rows, transformed and copied back. Many signals of a power-of-two length go side by side in
+//! strips instead.
+
+mod strips;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, SharedSlice};
 use realfft::{ComplexToReal, ComplexToRealEven, ComplexToRealOdd, RealToComplex, RealToComplexEven, RealToComplexOdd};
-use rustfft::{FftDirection, FftNum, FftPlanner};
+use rustfft::{FftDirection, FftPlanner};
 
+use self::strips::{Float, Strips};
 use crate::copy::transpose_matrix;
 use crate::{PlanError, byte_size};
 
@@ -41,7 +45,7 @@ pub enum Precision {
     Double,
 }
 
-/// A batch of Fourier transforms of any lengths. It uses the CPU's best instructions whatever the context says.
+/// A batch of Fourier transforms of any lengths. It may use AVX2 whatever the context says.
 pub struct Fft {
     kind: FftKind,
     precision: Precision,
@@ -104,10 +108,12 @@ struct Transforms<T> {
     rows: RowTransform<T>,
     /// For the other axes, innermost first.
     columns: Vec<Arc<dyn rustfft::Fft<T>>>,
+    row_strips: Option<Strips<T>>,
+    column_strips: Vec<Option<Strips<T>>>,
     scale: Option<T>,
 }
 
-impl<T: FftNum + Pod> Transforms<T> {
+impl<T: Float> Transforms<T> {
     fn new(fft: &Fft) -> Self {
         let is_inverse = matches!(fft.kind, FftKind::Inverse | FftKind::RealInverse);
         let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
@@ -121,7 +127,21 @@ impl<T: FftNum + Pod> Transforms<T> {
         };
         let columns = fft.lengths.iter().rev().skip(1).map(|&len| planner.plan_fft(len, direction)).collect();
         let points = fft.lengths.iter().product::<usize>() as f64;
-        Transforms { rows, columns, scale: T::from_f64(points.recip()).filter(|_| is_inverse) }
+        let row_strips =
+            Strips::new(len, if matches!(rows, RowTransform::Complex(_)) { fft.rows } else { 0 }, is_inverse);
+        let mut width = fft.width;
+        let strips = |&len: &usize| {
+            width *= len;
+            Strips::new(len, width / len, is_inverse)
+        };
+        let column_strips = fft.lengths.iter().rev().skip(1).map(strips).collect();
+        Transforms {
+            rows,
+            columns,
+            row_strips,
+            column_strips,
+            scale: T::from_f64(points.recip()).filter(|_| is_inverse),
+        }
     }
 
     /// Calls `transform(input, output, scratch)` on copies of a few rows at a time, and scales what it writes.
@@ -148,6 +168,9 @@ impl<T: FftNum + Pod> Transforms<T> {
 
     fn transform_rows(&self, cx: Context<'_>, width: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
         const LENGTHS_MATCH: &str = "the buffers have the planned lengths";
+        if let Some(strips) = self.row_strips.as_ref().filter(|_| Strips::<T>::suit(cx.isa)) {
+            return strips.transform_rows(cx, cast_slice(input), cast_slice_mut(output), self.scale);
+        }
         let reals = 2 * width;
         match &self.rows {
             RowTransform::Complex(fft) => self.for_rows(
@@ -182,12 +205,16 @@ impl<T: FftNum + Pod> Transforms<T> {
 
     fn transform_columns(&self, cx: Context<'_>, mut width: usize, data: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
         let (size, total) = (size_of::<Complex<T>>(), data.len());
-        let data = SharedSlice::new(data);
-        for fft in &self.columns {
+        let cx = if total < TASK_LEN { cx.serial() } else { cx };
+        for (fft, strips) in self.columns.iter().zip(&self.column_strips) {
             let len = fft.len();
+            if let Some(strips) = strips.as_ref().filter(|_| Strips::<T>::suit(cx.isa)) {
+                strips.transform_columns(cx, width, data)?;
+                width *= len;
+                continue;
+            }
             let group_width = (COLUMN_BYTES / size * (TASK_LEN / 32).div_ceil(len)).min(width);
-            let groups = width.div_ceil(group_width);
-            let cx = if total < TASK_LEN { cx.serial() } else { cx };
+            let (groups, data) = (width.div_ceil(group_width), SharedSlice::new(data));
             cx.threads.try_run(total / (len * width) * groups, &|task, _| {
                 let (matrix, first) = (task / groups, task % groups * group_width);
                 let count = group_width.min(width - first);
@@ -207,7 +234,7 @@ impl<T: FftNum + Pod> Transforms<T> {
     }
 }
 
-impl<T: FftNum + Pod> Run for Transforms<T> {
+impl<T: Float> Run for Transforms<T> {
     fn run(&self, cx: Context<'_>, width: usize, input: &[u8], output: &mut [u8]) -> Result<(), OutOfMemory> {
         let (input, output) = (cast_slice::<u8, T>(input), cast_slice_mut::<u8, T>(output));
         if self.columns.is_empty() {
