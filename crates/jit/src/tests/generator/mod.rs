@@ -201,6 +201,27 @@ impl Generator {
         });
     }
 
+    /// Stores a function of a counter that its range may or may not decide.
+    fn follow_counter(&mut self, count: Value) {
+        use Binary::{Add, Max, MaxUnsigned, Min, MinUnsigned, Mul, Sub};
+        use Comparison::{Eq, Le, LeUnsigned, Lt, LtUnsigned, Ne};
+        let (ty, mut value) = (self.b.type_of(count), count);
+        for _ in 0..self.rng.u8(..5) {
+            let bits = if self.rng.u8(..5) == 0 { self.bits(ty) } else { self.rng.i64(-3..4) as u64 };
+            let constant = self.b.constant(ty, bits);
+            let other = self.choose(&[constant, constant, count]);
+            let [a, b] = self.choose(&[[value, other], [other, value]]);
+            let (op, comparison) = (
+                self.choose(&[Add, Sub, Mul, Min, Max, MinUnsigned, MaxUnsigned]),
+                self.choose(&[Eq, Ne, Lt, Le, LtUnsigned, LeUnsigned]),
+            );
+            let (result, mask) = (self.b.binary(op, a, b), self.b.compare(comparison, a, b));
+            value = if self.rng.bool() { result } else { self.b.select(mask, result, a) };
+        }
+        self.pool.push(value);
+        self.store(value);
+    }
+
     fn counted_loop(&mut self, depth: usize) {
         let vars = self.new_vars();
         let start = self.b.index_const(self.rng.i64(-1..2));
@@ -210,7 +231,8 @@ impl Generator {
         let counter = self.b.begin_for();
         self.scoped(|this| {
             let ty = this.integer_type();
-            this.pool.push(this.b.splat(ty, counter));
+            let count = this.b.splat(ty, counter);
+            this.follow_counter(count);
             this.update(&vars, depth);
         });
         self.b.end_for(counter, start, end);
@@ -277,20 +299,21 @@ impl Generator {
     /// A loop that all lanes leave together, whose test also sets variables.
     fn uniform_while_loop(&mut self, depth: usize) {
         let (vars, ty) = (self.new_vars(), self.integer_type());
-        let [zero, one, passes] = [0, 1, self.rng.i64(0..4)].map(|number| self.b.int(ty, number));
-        let passes = self.b.var(passes);
+        let [first, one, limit] = [self.rng.i64(-2..2), 1, self.rng.i64(-1..3)].map(|number| self.b.int(ty, number));
+        let passes = self.b.var(first);
         self.scoped(|this| {
             this.b.begin_block();
             this.read(&vars);
             if this.rng.bool() {
                 this.update(&vars, depth);
             }
-            let left = this.b.get(passes);
-            let condition = this.b.compare(Comparison::Lt, zero, left);
+            let count = this.b.get(passes);
+            let condition = this.b.compare(Comparison::Lt, count, limit);
             this.b.begin_block();
+            this.follow_counter(count);
             this.update(&vars, depth);
-            let left = this.b.sub(left, one);
-            this.b.set(passes, left);
+            let next = this.b.add(count, one);
+            this.b.set(passes, next);
             this.b.end_while(condition);
         });
         self.read(&vars);

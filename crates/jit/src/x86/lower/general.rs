@@ -47,6 +47,19 @@ impl Lowering<'_> {
 
     pub(super) fn general_binary(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
         let ty = integer_of(ty);
+        if let Some(reg) = self.decide_extreme(op, ty, a, b) {
+            return reg;
+        }
+        let range = self.range_after(op, ty, a, b);
+        if let Some((value, _)) = range.filter(|range| range.0 == range.1) {
+            return self.constant(Unit::General, ty, value as u64);
+        }
+        let result = self.compute_general(op, ty, a, b);
+        self.ranges.extend(range.filter(|_| result != a && result != b).map(|range| (result, range)));
+        result
+    }
+
+    fn compute_general(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
         let (width, size) = (by_width(ty), bytes_of(ty));
         let forms = match op {
             Binary::Add => ADD,

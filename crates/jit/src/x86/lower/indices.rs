@@ -57,13 +57,24 @@ impl Lowering<'_> {
             (Reg::NONE, _) => self.immediate(offset as u64),
             (_, 0) if reg != Reg::STACK => reg,
             _ => self.derive(Derived::Plus(offset), reg, &mut |this| match i32::try_from(offset) {
-                Ok(offset) => this.general(Inst::load(Code::Lea_r64_m, 8, Mem::at(reg, offset))),
+                Ok(offset) => this.add_indices(Mem::at(reg, offset)),
                 Err(_) => {
                     let index = this.immediate(offset as u64);
-                    this.general(Inst::load(Code::Lea_r64_m, 8, Mem { index, ..Mem::at(reg, 0) }))
+                    this.add_indices(Mem { index, ..Mem::at(reg, 0) })
                 }
             }),
         }
+    }
+
+    /// The base plus either the index or the displacement.
+    fn add_indices(&mut self, mem: Mem) -> Reg {
+        let sum = self.general(Inst::load(Code::Lea_r64_m, 8, mem));
+        if self.ranges.contains_key(&mem.base) {
+            let other =
+                if mem.index.is_some() { mem.index } else { self.immediate(i64::from(mem.displacement) as u64) };
+            self.ranges.extend(self.range_after(Binary::Add, Type::I64, mem.base, other).map(|range| (sum, range)));
+        }
+        sum
     }
 
     /// The first lane of an integer, sign-extended.
@@ -102,7 +113,7 @@ impl Lowering<'_> {
             (Add, ..) => {
                 let (base, index) = if b.0 == Reg::STACK { (b.0, a.0) } else { (a.0, b.0) };
                 let mem = Mem { index: self.total(Sum(index, 0)), ..Mem::at(base, 0) };
-                Sum(self.general(Inst::load(Code::Lea_r64_m, 8, mem)), a.1).plus(b.1)
+                Sum(self.add_indices(mem), a.1).plus(b.1)
             }
             (Sub, _, Some(b)) => a.plus(b.wrapping_neg()),
             (Sub, ..) => apply(Binary::Sub, a, b),

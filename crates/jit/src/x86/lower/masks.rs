@@ -28,6 +28,9 @@ pub enum Reach {
 impl Lowering<'_> {
     pub(super) fn compare(&mut self, unit: Unit, comparison: Comparison, ty: Type, a: Reg, b: Reg) -> Reg {
         let mask = if unit == Unit::General {
+            if let Some(holds) = self.decide(comparison, ty, a, b) {
+                return self.immediate(holds.into());
+            }
             let condition = self.compare_general(comparison, ty, a, b);
             self.truth_of(condition)
         } else if ty.is_float() || self.has_avx512 {

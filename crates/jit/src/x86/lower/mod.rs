@@ -13,6 +13,7 @@ mod indices;
 mod masks;
 mod memory;
 mod patterns;
+mod ranges;
 mod registers;
 mod shape;
 mod shuffle;
@@ -25,6 +26,7 @@ use smallvec::SmallVec;
 
 use self::indices::IndexValue;
 use self::masks::Test;
+use self::ranges::Range;
 use self::registers::Derived;
 use self::shape::{Shape, Shapes};
 use self::traffic::Traffic;
@@ -87,6 +89,8 @@ struct Lowering<'a> {
     tests: FxHashMap<Reg, Test>,
     /// The frame offset of the block through which routines are called and masked accesses go nowhere.
     scratch: Option<i32>,
+    /// What is known of integers in general registers. A counter's entry holds in the body of its loop.
+    ranges: FxHashMap<Reg, Range>,
     traffic: Traffic,
     /// Strided stores that wait for those that fill the gaps between their lanes.
     waiting: Vec<(Address, Value)>,
@@ -126,6 +130,7 @@ pub fn lower(kernel: &Kernel, has_avx512: bool) -> Result<Program> {
         derived: FxHashMap::default(),
         tests: FxHashMap::default(),
         scratch: None,
+        ranges: FxHashMap::default(),
         traffic: Traffic::default(),
         waiting: Vec::new(),
     };
@@ -231,6 +236,11 @@ impl Lowering<'_> {
             Op::Gather(address, offsets, mask) => self.load_uniform(address, Some(offsets), mask),
             Op::Convert(Conversion::Bitcast, a) => self.scalar(a),
             Op::Convert(conversion, a) => self.convert_scalar(conversion, self.scalar(a), self.facts.type_of(a), ty),
+            Op::Select(mask, a, b)
+                if let Origin::Immediate(truth) = self.program.regs[self.scalar(mask).at()].origin =>
+            {
+                self.scalar(if truth == 0 { b } else { a })
+            }
             Op::Call(routine, a, b) => self.call(routine, Unit::First, [a, b])[0],
             _ => self.lanewise(self.unit_for(op), op, ty, 0),
         }

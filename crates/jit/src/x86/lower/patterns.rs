@@ -24,47 +24,47 @@ impl Lowering<'_> {
         if let Some((source, amount)) = self.as_rotation(op).filter(|_| self.can_rotate(unit)) {
             let source = self.operand(unit, source, part);
             return Some(self.rotate(unit, ty, source, amount));
-        } else if unit != Unit::Lanes || !self.has_avx512 {
+        } else if unit == Unit::General || !self.has_avx512 {
             return None;
         }
         match op {
-            Op::Unary(Unary::Not, a) if ty.is_mask() => {
-                let (comparison, negated) = self.as_comparison(a)?;
-                Some(self.compare_where(comparison, !negated, None, part))
+            Op::Unary(Unary::Not, a) if ty.is_mask() && unit == Unit::Lanes => {
+                let (comparison, negated) = self.as_comparison(unit, a)?;
+                Some(self.compare_where(unit, comparison, !negated, None, part))
             }
-            Op::Binary(Binary::And, a, b) if ty.is_mask() => {
+            Op::Binary(Binary::And, a, b) if ty.is_mask() && unit == Unit::Lanes => {
                 let mut orders = [(a, b), (b, a)].into_iter();
-                let (mask, (comparison, negated)) = orders.find_map(|(a, b)| Some((a, self.as_comparison(b)?)))?;
-                Some(self.compare_where(comparison, negated, Some(mask), part))
+                let (mask, (comparison, negated)) =
+                    orders.find_map(|(a, b)| Some((a, self.as_comparison(unit, b)?)))?;
+                Some(self.compare_where(unit, comparison, negated, Some(mask), part))
             }
             Op::Binary(..) if !ty.is_mask() => {
-                self.as_logic(op, None).map(|logic| self.logic(ty, logic, Reg::NONE, part))
+                self.as_logic(unit, op, None).map(|logic| self.logic(unit, ty, logic, Reg::NONE, part))
             }
             // IEEE 754's maximum and minimum end like this.
             Op::Select(mask, kept, computed) if !ty.is_mask() => {
                 let (logic, (comparison, negated)) =
-                    (self.as_logic(self.absorbed(computed)?, Some(kept))?, self.as_comparison(mask)?);
-                let mask = self.compare_where(comparison, !negated, None, part);
-                Some(self.logic(ty, logic, mask, part))
+                    (self.as_logic(unit, self.absorbed(unit, computed)?, Some(kept))?, self.as_comparison(unit, mask)?);
+                let mask = self.compare_where(unit, comparison, !negated, None, part);
+                Some(self.logic(unit, ty, logic, mask, part))
             }
             _ => None,
         }
     }
 
-    /// The operation of a varying value that has one use, and that doing here would not move into a loop.
-    fn absorbed(&self, value: Value) -> Option<Op> {
-        let is_local = self.program.regs[self.scalar(value).at()].depth as usize == self.depth;
-        self.facts
-            .definition(value)
-            .copied()
-            .filter(|_| is_local && self.facts.varies(value) && self.needed.is_used_once(value))
+    /// The operation of a value of this unit that has one use, and that doing here would not move into a loop.
+    fn absorbed(&self, unit: Unit, value: Value) -> Option<Op> {
+        let info = self.program.regs[self.scalar(value).at()];
+        let is_of_unit = if unit == Unit::Lanes { self.facts.varies(value) } else { info.class != Class::General };
+        let is_local = info.depth as usize == self.depth;
+        self.facts.definition(value).copied().filter(|_| is_local && is_of_unit && self.needed.is_used_once(value))
     }
 
     /// The comparison that a mask is, and whether it is negated.
-    fn as_comparison(&self, mask: Value) -> Option<((Comparison, Value, Value), bool)> {
-        match self.absorbed(mask)? {
+    fn as_comparison(&self, unit: Unit, mask: Value) -> Option<((Comparison, Value, Value), bool)> {
+        match self.absorbed(unit, mask)? {
             Op::Compare(comparison, a, b) => Some(((comparison, a, b), false)),
-            Op::Unary(Unary::Not, a) => match self.absorbed(a)? {
+            Op::Unary(Unary::Not, a) => match self.absorbed(unit, a)? {
                 Op::Compare(comparison, a, b) => Some(((comparison, a, b), true)),
                 _ => None,
             },
@@ -74,25 +74,26 @@ impl Lowering<'_> {
 
     fn compare_where(
         &mut self,
+        unit: Unit,
         (comparison, a, b): (Comparison, Value, Value),
         negated: bool,
         mask: Option<Value>,
         part: usize,
     ) -> Reg {
-        let (ty, mask) = (self.facts.type_of(a), mask.map_or(Reg::NONE, |mask| self.part(mask, part)));
-        let [a, b] = [a, b].map(|value| self.part(value, part));
-        let mut inst = self.comparison(Unit::Lanes, comparison, ty, a, b).masked(mask);
+        let (ty, mask) = (self.facts.type_of(a), mask.map_or(Reg::NONE, |mask| self.operand(unit, mask, part)));
+        let [a, b] = [a, b].map(|value| self.operand(unit, value, part));
+        let mut inst = self.comparison(unit, comparison, ty, a, b).masked(mask);
         // The predicates come in pairs of opposites.
         inst.immediate ^= if negated { 4 } else { 0 };
         self.define(Class::Mask, inst)
     }
 
     /// Two bitwise operations as one, with `first` as its first operand if that is given.
-    fn as_logic(&self, op: Op, first: Option<Value>) -> Option<Logic> {
+    fn as_logic(&self, unit: Unit, op: Op, first: Option<Value>) -> Option<Logic> {
         let Op::Binary(outer, a, b) = op else { return None };
         bitwise(outer, 0, 0)?;
         [(a, b), (b, a)].into_iter().find_map(|(inner, other)| {
-            let inner = self.absorbed(inner)?;
+            let inner = self.absorbed(unit, inner)?;
             let (x, y) = match inner {
                 Op::Binary(_, x, y) if self.as_rotation(inner).is_none() => (x, y),
                 Op::Unary(Unary::Not, x) => (x, x),
@@ -101,7 +102,11 @@ impl Lowering<'_> {
             // The first operand is overwritten and the last may be in memory.
             let mut operands = [x, y, other];
             operands.sort_by_key(|&value| {
-                (Some(value) != first, !self.facts.varies(value), !self.needed.is_used_once(value))
+                (
+                    Some(value) != first,
+                    self.program.regs[self.scalar(value).at()].depth as usize != self.depth,
+                    !self.needed.is_used_once(value),
+                )
             });
             let column =
                 |value| [0xf0, 0xcc, 0xaa][operands.iter().position(|&at| at == value).expect("it is one of them")];
@@ -110,8 +115,8 @@ impl Lowering<'_> {
         })
     }
 
-    fn logic(&mut self, ty: Type, (table, operands): Logic, mask: Reg, part: usize) -> Reg {
-        let ([a, b, c], width) = (operands.map(|value| self.part(value, part)), self.shape.width);
+    fn logic(&mut self, unit: Unit, ty: Type, (table, operands): Logic, mask: Reg, part: usize) -> Reg {
+        let ([a, b, c], width) = (operands.map(|value| self.operand(unit, value, part)), self.width(unit));
         let inst = Inst::tied(op::LOGIC[by_width(ty)].at(width), width, a, b).third(c);
         self.vector(inst.masked(mask).byte(table).folding(Fold::Last))
     }

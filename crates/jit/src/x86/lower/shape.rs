@@ -44,6 +44,9 @@ struct Demand {
     load: LoopLoad,
     has_accumulator: bool,
     is_folded: bool,
+    /// Whether the positions are only the usual number, and threads may share them.
+    is_shared: bool,
+    has_inner_loop: bool,
     is_repeated: bool,
 }
 
@@ -56,11 +59,21 @@ impl Demand {
         let load = LoopLoad { registers: self.load.registers / scale, instructions: self.load.instructions / scale };
         // Independent groups hide the latency of long chains and of accumulators, which is worth some spills if the
         // chains are long. A loop that runs only briefly is not worth the time to compile many.
-        let filled = (self.positions / group_lanes).max(1);
+        let filled = match self.positions.div_ceil(group_lanes) {
+            // One pass that is not full is quicker than a full one and a rest.
+            few @ ..=MOST_GROUPS if !self.is_shared && !self.is_folded => few.next_power_of_two(),
+            // A thread's share is a multiple of 64 positions, and what does not fill a pass goes group by group.
+            ..64 if self.is_shared && self.has_inner_loop => (self.positions / group_lanes).clamp(1, 64 / group_lanes),
+            _ => (self.positions / group_lanes).max(1),
+        };
         let wanted =
-            if load.instructions > 12 || (self.has_accumulator && filled >= 4 * MOST_GROUPS) { MOST_GROUPS } else { 4 };
+            if load.instructions > 12 || self.has_inner_loop || (self.has_accumulator && filled >= 4 * MOST_GROUPS) {
+                MOST_GROUPS
+            } else {
+                4
+            };
         let worth_spills = match load.instructions / load.registers.max(1) {
-            _ if self.has_accumulator => 4,
+            _ if self.has_accumulator || self.has_inner_loop => 4,
             ..4 => 1,
             length if length >= if has_avx512 { 8 } else { 16 } => MOST_GROUPS,
             _ => 4,
@@ -68,7 +81,7 @@ impl Demand {
         let registers = (worth_spills * load.registers).clamp(registers, 3 * registers);
         let budget = match self.positions {
             _ if self.positions >= 1 << 15 || footprint >= 1 << 18 => 3200,
-            _ if self.is_repeated => 1000,
+            _ if self.is_repeated || self.has_inner_loop => 1000,
             2048.. => 400,
             _ => 64,
         };
@@ -155,6 +168,8 @@ impl Survey<'_> {
             load: a.load.and(b.load),
             has_accumulator: a.has_accumulator || b.has_accumulator,
             is_folded: a.is_folded || b.is_folded,
+            is_shared: a.is_shared || b.is_shared,
+            has_inner_loop: a.has_inner_loop || b.has_inner_loop,
             is_repeated: a.is_repeated || b.is_repeated,
         };
     }
@@ -195,6 +210,7 @@ impl Survey<'_> {
                         positions: positions.max(1),
                         load,
                         is_repeated,
+                        is_shared: known.is_none(),
                         ..Demand::default()
                     });
                     self.loops.insert(counter, leader);
@@ -212,7 +228,12 @@ impl Survey<'_> {
                 Statement::If { ref then, ref otherwise, .. } => {
                     [then, otherwise].into_iter().for_each(|arm| self.block(arm, owner, is_repeated));
                 }
-                _ => statement.blocks().into_iter().for_each(|inner| self.block(inner, owner, true)),
+                Statement::For { .. } | Statement::While { .. } => {
+                    let leader = self.leader(owner);
+                    self.demands[leader].has_inner_loop |= owner != outside;
+                    statement.blocks().into_iter().for_each(|inner| self.block(inner, owner, true));
+                }
+                _ => {}
             }
         }
     }
