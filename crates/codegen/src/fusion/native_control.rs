@@ -61,12 +61,20 @@ fn cost(instruction: &Instruction, in_lanes: bool) -> Option<(usize, usize)> {
     Some((total + 1, operations))
 }
 
-/// The computation that runs the instruction on its parameters and returns some of its results.
+/// Whether an operand is built into the code. A counter's known start lets the bounds checks on it fold.
+fn is_built_in(builder: &Builder, operand: Value) -> bool {
+    matches!(&builder.definition(operand).op, Op::Constant(literal) if literal.shape().rank() == 0)
+}
+
+/// The computation that runs the instruction on its other operands, and returns some of its results.
 fn wrap(builder: &Builder, instruction: &Instruction, returned: &[usize]) -> Result<Computation> {
     let mut inner = Builder::new();
-    let parameter = |&operand| inner.parameter(builder.shape(operand).clone());
-    let parameters: Values = instruction.operands.iter().map(parameter).collect();
-    let results = inner.copy(instruction, &parameters);
+    let argument = |&operand: &Value| match is_built_in(builder, operand) {
+        true => inner.copy(builder.definition(operand), &[])[0],
+        false => inner.parameter(builder.shape(operand).clone()),
+    };
+    let arguments: Values = instruction.operands.iter().map(argument).collect();
+    let results = inner.copy(instruction, &arguments);
     inner.finish(&returned.iter().map(|&k| results[k]).collect::<Values>())
 }
 
@@ -103,6 +111,7 @@ pub(super) fn try_fuse(builder: &mut Builder, instruction: &Instruction) -> Resu
         _ if suits_scalars(&region) => FusionKind::Scalar,
         _ => return Ok(None),
     };
-    let mut fused = builder.push_inferred(Op::Fusion(kind), operands, vec![Arc::new(region)], &[]).into_iter();
+    let passed: Values = operands.iter().copied().filter(|&operand| !is_built_in(builder, operand)).collect();
+    let mut fused = builder.push_inferred(Op::Fusion(kind), &passed, vec![Arc::new(region)], &[]).into_iter();
     Ok((0..instruction.shapes.len()).map(|k| if is_invariant(k) { Some(operands[k]) } else { fused.next() }).collect())
 }
