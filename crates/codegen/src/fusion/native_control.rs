@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op, Result, Shape, Values};
+use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op, Result, Shape, Value, Values};
 
 use crate::batch;
 use crate::classify::scalar_cost;
