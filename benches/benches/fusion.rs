@@ -198,6 +198,7 @@ impl<F: Formula<I, O>, const I: usize, const O: usize, const N: usize> WithSimd 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let arrays = self.0.all().map(|array| S::as_mut_simd_f32s(&mut array[..LENGTH]).0.as_chunks_mut::<N>().0);
+        #[expect(clippy::needless_range_loop, reason = "it indexes several arrays")]
         for at in 0..LENGTH / S::F32_LANES / N {
             let results = F::apply(&mut Intrinsics::<S, N>(simd), from_fn(|input| arrays[input][at]));
             for (output, result) in results.into_iter().enumerate() {
