@@ -26,10 +26,9 @@ pub fn depth_parts(results: usize, depth: usize, cycles: f64) -> usize {
     const FEW_RESULTS: usize = 100_000;
     const SHORTEST_PART: usize = 128;
     const MOST_PARTS: usize = 64;
-    // Very few results make short columns, which threads share badly.
-    let tolerated_waste = if results <= 4096 { 0.03 } else { 0.01 };
+    const TOLERATED_WASTE: f64 = 0.01;
     let cycles_per_part = 600.0 + 0.4 * results as f64;
-    let affordable = if results <= FEW_RESULTS { (tolerated_waste * cycles / cycles_per_part) as usize } else { 1 };
+    let affordable = if results <= FEW_RESULTS { (TOLERATED_WASTE * cycles / cycles_per_part) as usize } else { 1 };
     1 << affordable.min(depth / SHORTEST_PART).clamp(1, MOST_PARTS).ilog2()
 }
 
