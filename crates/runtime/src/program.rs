@@ -60,6 +60,7 @@ impl Options {
 
 /// The memory that a program needs, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MemoryStats {
     /// All arguments.
     pub argument_bytes: usize,
