@@ -81,10 +81,14 @@ impl<'c> Planner<'_, 'c> {
     /// Finds memory for the results, and copies the operands that are to be updated but cannot be overwritten.
     fn place_results(&mut self, placed: &mut Placed<'_, 'c>, wishes: &[Option<usize>], thunks: &mut Vec<Thunk>) {
         placed.results = vec![EMPTY; placed.facts.len()];
-        // Updates choose first, for they lose most by not getting their operand.
-        let (updates, others): (Vec<usize>, Vec<usize>) =
-            (0..placed.facts.len()).partition(|&result| placed.facts[result].sharing.updated().is_some());
-        for result in updates.into_iter().chain(others) {
+        // Views come first, for they keep their operand alive. Updates are next, for they lose most by not getting it.
+        let mut order: Vec<usize> = (0..placed.facts.len()).collect();
+        order.sort_by_key(|&result| match placed.facts[result].sharing {
+            Sharing::View { .. } => 0,
+            Sharing::Must(_) | Sharing::Should(_) => 1,
+            Sharing::Given | Sharing::May(_) => 2,
+        });
+        for result in order {
             let facts = &placed.facts[result];
             let span = self.choose(placed, facts, wishes[result]);
             // One use more than it has, to keep the other results out even if nothing reads it.
