@@ -73,6 +73,22 @@ fn only_a_large_row_program_runs_in_tiles() {
 }
 
 #[test]
+fn a_tile_makes_nothing_as_long_as_all_rows() {
+    let mut b = Builder::new();
+    let (x, zero) = (b.parameter(floats(&[5000, 1024])), b.splat(&floats(&[]), 0));
+    let sums = b.reduce(BinaryOp::Add, x, zero, &[1]);
+    let (length, rows) = (b.splat_like(sums, 1000), b.iota(floats(&[5000]), 0));
+    let means = b.binary(BinaryOp::Divide, sums, length);
+    let shifts = b.binary(BinaryOp::Add, means, rows);
+    let shifts = b.broadcast(shifts, &[5000, 1024], &[0]);
+    let centred = b.binary(BinaryOp::Subtract, x, shifts);
+    let fused = fuse(&b.finish(&[centred]).unwrap()).unwrap();
+    let tile = &fused.definition(fused.results()[0]).regions[0];
+    let made = tile.instructions().iter().filter(|instruction| matches!(instruction.op, Op::Fusion(_)));
+    assert_eq!(made.map(|fusion| fusion.shape().dims[0]).max(), Some(4));
+}
+
+#[test]
 fn a_loop_on_a_few_elements_is_one_scalar_function() {
     assert_eq!(fused(&repeated(&[1, 3], row_sums)), [Op::Fusion(FusionKind::Scalar)]);
 }

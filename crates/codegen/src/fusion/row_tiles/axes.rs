@@ -25,7 +25,7 @@ pub(super) struct AxisCut {
 }
 
 impl AxisCut {
-    fn whole(length: usize) -> Self {
+    pub fn whole(length: usize) -> Self {
         Self { period: 1, parts: 1, length }
     }
 }

@@ -12,6 +12,7 @@ use super::grow::Group;
 use super::{Step, Survey};
 use crate::classify::Class;
 use crate::parallel_axes::cut_to;
+use crate::scalar::SMALL;
 
 /// The most instructions for each element that later fusions repeat, to spare the tiles a result.
 const REPEATED_COST: usize = 4;
@@ -143,7 +144,8 @@ struct Inner<'a> {
     index: Value,
     operands: Vec<Operand>,
     parts: FxHashMap<(Value, Cut), Value>,
-    wholes: FxHashMap<Value, Value>,
+    /// By the value, and whether it is remade.
+    wholes: FxHashMap<(Value, bool), Value>,
 }
 
 impl<'a> Inner<'a> {
@@ -198,18 +200,48 @@ impl<'a> Inner<'a> {
         if let Some(&part) = self.parts.get(&key) {
             return part;
         }
-        let (shape, cut) = (self.survey.computation.shape(value), &key.1);
-        let is_stored = self.survey.computation.definition(value).op == Op::Reshape || !self.is_remade(value, 0);
-        let part = if is_stored && cut.is_contiguous(&shape.dims, self.tiles) {
-            self.operands.push(Operand { value, step: shape.count() / self.tiles });
-            self.builder.parameter(Shape::new(shape.element, &cut.dims()))
-        } else {
-            let whole = self.whole(value, 0);
-            let starts: Values = cut.0.iter().map(|axis| self.start(axis)).collect();
-            self.builder.dynamic_slice(whole, &starts, &cut.dims())
-        };
+        let part = self.remade_part(value, &key.1).unwrap_or_else(|| self.read_part(value, &key.1));
         self.parts.insert(key, part);
         part
+    }
+
+    /// Makes only this tile's part of a broadcast, or of what comes from positions alone, such as a mask.
+    fn remade_part(&mut self, value: Value, cut: &Cut) -> Option<Value> {
+        let (instruction, dims) = (self.survey.computation.definition(value), cut.dims());
+        let shape = Shape::new(instruction.shapes[value.result()].element, &dims);
+        match &instruction.op {
+            Op::Broadcast(axes) => {
+                let source = self.survey.computation.shape(instruction.operands[0]);
+                let own = |(&axis, &size): (&usize, &usize)| if size > 1 { cut.0[axis] } else { AxisCut::whole(1) };
+                let part = self.part(instruction.operands[0], Cut(axes.iter().zip(&source.dims).map(own).collect()));
+                Some(self.builder.broadcast(part, &dims, axes))
+            }
+            &Op::Iota(axis) if shape.element.is_integer() => {
+                let start = self.start(&cut.0[axis]);
+                let start = self.builder.convert(start, shape.element);
+                let (start, offsets) = (self.builder.broadcast(start, &dims, &[]), self.builder.iota(shape, axis));
+                Some(self.builder.binary(BinaryOp::Add, offsets, start))
+            }
+            op if op.is_elementwise() && self.is_made_up(value, &mut DEEPEST_REMAKE.clone()) => {
+                let operands: Values = instruction.operands.iter().map(|&own| self.part(own, cut.clone())).collect();
+                Some(self.builder.push(op.clone(), &operands, shape))
+            }
+            _ => None,
+        }
+    }
+
+    fn read_part(&mut self, value: Value, cut: &Cut) -> Value {
+        let (shape, dims) = (self.survey.computation.shape(value), cut.dims());
+        // Scalar code would need all of a slice's operand in memory, so each tile would make all of it.
+        let depth = if dims.iter().product::<usize>() <= SMALL { DEEPEST_REMAKE } else { 0 };
+        let is_stored = self.survey.computation.definition(value).op == Op::Reshape || !self.is_remade(value, depth);
+        if is_stored && cut.is_contiguous(&shape.dims, self.tiles) {
+            self.operands.push(Operand { value, step: shape.count() / self.tiles });
+            return self.builder.parameter(Shape::new(shape.element, &dims));
+        }
+        let whole = self.whole(value, depth);
+        let starts: Values = cut.0.iter().map(|axis| self.start(axis)).collect();
+        self.builder.dynamic_slice(whole, &starts, &dims)
     }
 
     fn start(&mut self, axis: &AxisCut) -> Value {
@@ -228,34 +260,34 @@ impl<'a> Inner<'a> {
         })
     }
 
-    /// Whether a value from outside is made again inside, where fusions can take it in: a broadcast, say, or a mask.
+    /// Whether a value from outside is made again inside, where fusions take it in for nothing.
     fn is_remade(&self, value: Value, depth: usize) -> bool {
         self.survey.classes[value.instruction()] == Class::Free && depth < DEEPEST_REMAKE
-            || self.is_made_up(value, &mut DEEPEST_REMAKE.clone())
     }
 
-    /// Whether a value comes from positions and constants alone, by no more operations than the budget.
+    /// Whether a value comes from positions and constants alone, by no more cheap operations than the budget.
     fn is_made_up(&self, value: Value, budget: &mut usize) -> bool {
         let Some(left) = budget.checked_sub(1) else { return false };
         *budget = left;
         let instruction = self.survey.computation.definition(value);
-        (self.survey.classes[value.instruction()] == Class::Free || instruction.op.is_elementwise())
+        matches!(self.survey.classes[value.instruction()], Class::Free | Class::Compute(..=REPEATED_COST))
             && instruction.operands.iter().all(|&operand| self.is_made_up(operand, budget))
     }
 
     fn whole(&mut self, value: Value, depth: usize) -> Value {
-        if let Some(&whole) = self.wholes.get(&value) {
+        let key = (value, self.is_remade(value, depth));
+        if let Some(&whole) = self.wholes.get(&key) {
             return whole;
         }
         let instruction = self.survey.computation.definition(value);
-        let whole = if self.is_remade(value, depth) {
+        let whole = if key.1 {
             let operands: Values = instruction.operands.iter().map(|&operand| self.whole(operand, depth + 1)).collect();
             self.builder.copy(instruction, &operands)[0]
         } else {
             self.operands.push(Operand { value, step: 0 });
             self.builder.parameter(self.survey.computation.shape(value).clone())
         };
-        self.wholes.insert(value, whole);
+        self.wholes.insert(key, whole);
         whole
     }
 }
