@@ -235,7 +235,8 @@ pub enum Op {
     /// `(operand, indices)`: takes slices at starts that are clamped so that they fit.
     Gather(Box<GatherDims>),
     /// `(inputs..., indices, updates...)`, and a region `(old..., update...)`. As in XLA, whole windows apply one
-    /// after another, in the row-major order of their index vectors, and one that does not fit is dropped.
+    /// after another, in the row-major order of their index vectors, and one that does not fit is dropped. A large
+    /// scatter with a commutative region may fold its updates in parts.
     Scatter(Box<ScatterDims>),
 
     /// `(inputs..., initial...)`, and a region `(accumulated..., element...)`: folds these axes away. The initial
