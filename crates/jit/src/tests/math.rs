@@ -44,8 +44,8 @@ functions! {
     log1p(x) = x.ln_1p(), [2.0, 2.0];
     logistic(x) = x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), [3.0, 3.0];
     tanh(x) = x.tanh(), [5.5, 3.0];
-    sin(x) = x.sin(), [2.5, 2.5];
-    cos(x) = x.cos(), [2.5, 2.5];
+    sin(x) = x.sin(), [1.0, 2.5];
+    cos(x) = x.cos(), [1.0, 2.5];
     tan(x) = x.tan(), [4.0, 4.0];
     erf(x) = libm::erf(x), [6.0, 2.0];
     lgamma(x) = libm::lgamma(x), [7.0, 7.0];

@@ -1,13 +1,30 @@
 //! Trigonometric functions.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI};
+use std::f64::consts::{FRAC_1_PI, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI};
 
 use super::coefficients as c;
 use super::emit::{ByType, Emit, formula};
-use crate::{Builder, Routine, Value};
+use crate::{Builder, Conversion, Routine, Type, Value};
 
-/// The sine, within 2.5 ULPs.
+/// The largest angles that can be reduced with a few terms of `π`.
+const LARGEST_ANGLE: ByType<f64> = ByType(131_072.0, 1e12);
+/// Taylor's series of `sin(x) / x` in `x²`. Up to a quarter turn, the next term is below 10⁻¹¹.
+const SINE_SERIES: [f64; 8] = [
+    1.0,
+    -1.0 / 6.0,
+    1.0 / 120.0,
+    -1.0 / 5040.0,
+    1.0 / 362_880.0,
+    -1.0 / 39_916_800.0,
+    1.0 / 6_227_020_800.0,
+    -1.0 / 1_307_674_368_000.0,
+];
+
+/// The sine, within 1 ULP in `f32` and 2.5 in `f64`.
 pub fn sin(b: &mut Builder, x: Value) -> Value {
+    if b.type_of(x) == Type::F32 {
+        return in_double(b, x, Routine::Sin);
+    }
     formula(b, &[x], |e| {
         let angle = Angle::of(e, x);
         let magnitude = e.select(angle.is_odd, angle.cos, angle.sin);
@@ -15,13 +32,37 @@ pub fn sin(b: &mut Builder, x: Value) -> Value {
     })
 }
 
-/// The cosine, within 2.5 ULPs.
+/// The cosine, within 1 ULP in `f32` and 2.5 in `f64`.
 pub fn cos(b: &mut Builder, x: Value) -> Value {
+    if b.type_of(x) == Type::F32 {
+        return in_double(b, x, Routine::Cos);
+    }
     formula(b, &[x], |e| {
         let angle = Angle::of(e, x);
         let magnitude = e.select(angle.is_odd, angle.sin, angle.cos);
         except_huge(e, x, negate_in_lower_half(e, magnitude, e.add(angle.quarters, 1)), Routine::Cos)
     })
+}
+
+/// The sine or cosine of an `F32`. Computing in `F64` nearly always gives the nearest float, which is XLA's answer.
+fn in_double(b: &mut Builder, x: Value, function: Routine) -> Value {
+    let wide = b.convert(Conversion::Resize, x, Type::F64);
+    let precise = formula(b, &[wide], |e| {
+        // The cosine is the sine of a quarter turn more.
+        let is_cosine = function == Routine::Cos;
+        let rounded = if is_cosine {
+            e.add(e.fma(wide, FRAC_1_PI, 0.5), e.rounder())
+        } else {
+            e.fma(wide, FRAC_1_PI, e.rounder())
+        };
+        let halves = e.sub(rounded, e.rounder());
+        let multiple = if is_cosine { e.sub(halves, 0.5) } else { halves };
+        let rest = e.pick(c::HALF_PI)[..2].iter().fold(wide, |rest, &term| e.fma(multiple, -2.0 * term, rest));
+        let sine = e.mul(rest, e.polynomial(e.mul(rest, rest), &SINE_SERIES));
+        e.xor(sine, e.float(e.shl(e.bits(rounded), 63)))
+    });
+    let usual = b.convert(Conversion::Resize, precise, Type::F32);
+    formula(b, &[usual], |e| except_beyond(e, LARGEST_ANGLE.1, x, usual, function))
 }
 
 /// The tangent, within 4 ULPs.
@@ -75,6 +116,10 @@ fn negate_in_lower_half(e: &Emit, value: Value, quarters: Value) -> Value {
 
 /// Leaves to a routine the angles for which three terms of `π/2` are too few.
 fn except_huge(e: &Emit, x: Value, usual: Value, routine: Routine) -> Value {
-    let is_huge = e.lt(e.pick(ByType(131_072.0, 1e12)), e.abs(x));
+    except_beyond(e, e.pick(LARGEST_ANGLE), x, usual, routine)
+}
+
+fn except_beyond(e: &Emit, limit: f64, x: Value, usual: Value, routine: Routine) -> Value {
+    let is_huge = e.lt(limit, e.abs(x));
     e.except([usual], is_huge, || [e.routine_where(is_huge, routine, x)])[0]
 }
