@@ -112,7 +112,8 @@ fn shared_regions_are_not_written_out_each_time() {
     let index = Shape::scalar(ElementType::S32);
     let mut nested = module(index.clone(), |_, x| vec![x]);
     for _ in 0..40 {
-        let branches = vec![Arc::new(nested.entry); 2];
+        let branch = Arc::new(nested.entry);
+        let branches = vec![branch; 2];
         nested = module(index.clone(), |builder, x| builder.push_inferred(Op::Case, &[x, x], branches, &[]).to_vec());
     }
     assert_eq!(run(&round_trip(&nested)), run(&nested));
