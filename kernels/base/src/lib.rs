@@ -12,17 +12,21 @@
 //! assert_eq!(squares[999], 998_001);
 //! ```
 
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
 mod float_mode;
 mod isa;
 mod pool;
 mod scratch;
 mod shared_slice;
+mod tasks;
 mod threads;
 
 pub use float_mode::{FloatMode, FloatModeGuard};
 pub use isa::{Isa, ParseIsaError};
 pub use scratch::{OutOfMemory, Scratch};
 pub use shared_slice::SharedSlice;
+pub use tasks::Tasks;
 pub use threads::{Threads, default_thread_count};
 
 /// What a kernel may use of the machine.

@@ -15,6 +15,7 @@ use std::thread::{JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use crate::FloatMode;
+use crate::tasks::{Share, Tasks};
 
 pub(crate) const MAX_TASKS: usize = u32::MAX as usize;
 const WATCH_TIME: Duration = Duration::from_micros(500);
@@ -32,7 +33,7 @@ fn is_new_job(state: u64, last_serial: u64) -> bool {
     state & OPEN != 0 && state / SERIAL_STEP != last_serial
 }
 
-type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+type Work<'a> = dyn Fn(Tasks<'_>) + Sync + 'a;
 
 #[derive(Clone, Copy)]
 struct Job {
@@ -54,29 +55,6 @@ struct Posting {
 unsafe impl Sync for Posting {}
 // SAFETY: as above; nothing in a posting belongs to one thread.
 unsafe impl Send for Posting {}
-
-/// One worker's unclaimed tasks: the start in the low half and the end in the high half.
-#[derive(Default)]
-#[repr(align(128))]
-struct Share(AtomicU64);
-
-impl Share {
-    fn set(&self, start: u64, end: u64) {
-        self.0.store(end << 32 | start, Relaxed);
-    }
-
-    fn claim(&self, shrink: impl Fn(u64) -> u64) -> Option<u64> {
-        self.0.try_update(Relaxed, Relaxed, |bits| (u64::from(bits as u32) < bits >> 32).then(|| shrink(bits))).ok()
-    }
-
-    fn take_first(&self) -> Option<usize> {
-        self.claim(|bits| bits + 1).map(|bits| bits as u32 as usize)
-    }
-
-    fn take_last(&self) -> Option<usize> {
-        self.claim(|bits| bits - (1 << 32)).map(|bits| (bits >> 32) as usize - 1)
-    }
-}
 
 #[derive(Default)]
 struct Seat {
@@ -100,16 +78,7 @@ impl Board {
     fn work_on(&self, job: Job, worker: usize) {
         // SAFETY: the job's caller does not return while any worker is in the job.
         let work = unsafe { &*job.work };
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            while let Some(task) = self.shares[worker].take_first() {
-                work(task, worker);
-            }
-            for other in (worker + 1..job.workers).chain(0..worker) {
-                while let Some(task) = self.shares[other].take_last() {
-                    work(task, worker);
-                }
-            }
-        }));
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(Tasks::shared(&self.shares[..job.workers], worker))));
         if let Err(panic) = outcome {
             self.shares.iter().for_each(|share| share.set(0, 0));
             self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);

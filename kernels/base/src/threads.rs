@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::SharedSlice;
 use crate::pool::{MAX_TASKS, Pool};
+use crate::{SharedSlice, Tasks};
 
 const MAX_THREADS: usize = 1024;
 
@@ -52,9 +52,19 @@ impl Threads {
     /// the caller runs every task itself. A task's panic reaches the caller.
     #[inline]
     pub fn run(&self, tasks: usize, work: &(dyn Fn(usize, usize) + Sync)) {
+        self.share(tasks, &move |own| {
+            let worker = own.worker();
+            own.for_each(|task| work(task, worker));
+        });
+    }
+
+    /// As [`run`](Self::run), with one call for each thread that takes part, so that it can keep state between its
+    /// tasks. A task that no call takes from its iterator is not done.
+    #[inline]
+    pub fn share(&self, tasks: usize, work: &(dyn Fn(Tasks<'_>) + Sync)) {
         let wants_help = self.count > 1 && (2..=MAX_TASKS).contains(&tasks);
         if !(wants_help && self.pool().try_run(tasks, work)) {
-            (0..tasks).for_each(|task| work(task, 0));
+            work(Tasks::alone(tasks));
         }
     }
 

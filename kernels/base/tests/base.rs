@@ -129,3 +129,23 @@ fn instruction_sets_parse_from_their_names() {
     }
     assert!("sse".parse::<Isa>().unwrap_err().to_string().contains("\"sse\""));
 }
+
+#[test]
+fn a_thread_that_is_left_alone_foresees_its_tasks() {
+    for threads in [1, 2].map(Threads::new) {
+        let (barrier, taken) = (Barrier::new(threads.count()), AtomicUsize::new(0));
+        threads.share(9, &|mut tasks| {
+            if tasks.worker() == 0 {
+                let mut guesses = Vec::new();
+                while let (guess, Some(task)) = (tasks.likely_next(), tasks.next()) {
+                    guesses.push(guess.map(|guess| guess == task));
+                    taken.fetch_add(1, Ordering::Relaxed);
+                }
+                // Only the first task that it takes from another's share comes unannounced.
+                assert_eq!(guesses.iter().filter(|&&guess| guess == Some(true)).count(), 10 - threads.count());
+            }
+            barrier.wait();
+        });
+        assert_eq!(taken.into_inner(), 9);
+    }
+}

@@ -3,12 +3,13 @@
 use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
-use crate::grouped::{Grouping, Regrouping, regroup, stays_normal};
+use crate::grouped::{Grouping, Regrouping, regroup};
 use crate::layout::Buffer;
 use crate::micro::Kernels;
 use crate::problem::Problem;
 use crate::product::{Choice, Product, Types};
 use crate::sign_correction::SignCorrection;
+use crate::subnormals::{LeastExponent, stays_normal};
 use crate::{Element, Epilogue, Error, convert};
 
 /// The cycles to convert an element of an operand and read it back.
@@ -22,6 +23,8 @@ enum Preparation {
     Widen,
     QuarterTurn,
     Regroup(Box<Regrouping>),
+    /// The operand itself, whose pairs of `bf16` are words, or a copy if it starts within a word.
+    Pairs,
 }
 
 /// One way to compute the problems.
@@ -114,7 +117,8 @@ impl Lowering {
             Kernels::of_groups(isa, grouping).filter(|_| depth > 0 && fits(rows, lhs) && fits(columns, rhs))?;
         let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], grouping);
         let types = Types { lhs: kernels.element, rhs: kernels.element, out: out.element };
-        let preparations = regroupings.map(|regrouping| Some(Preparation::Regroup(Box::new(regrouping))));
+        let preparations = regroupings
+            .map(|regrouping| Some(regrouping.map_or(Preparation::Pairs, |it| Preparation::Regroup(Box::new(it)))));
         let mut lowering = Self::plain(isa, buffers, preparations, vec![Choice::new(&problem, kernels, types)?]);
         if grouping == Grouping::ByteQuads && lhs.element == Element::S8 {
             lowering.correction = Some(SignCorrection::new(&problem, kernels, types)?);
@@ -164,10 +168,7 @@ impl Contraction {
         }
         let (cx, lhs, rhs) =
             (Context { isa: self.isa, threads }, &lhs[..self.buffers[0].bytes], &rhs[..self.buffers[1].bytes]);
-        if let Some(other) = self.for_subnormals.as_ref().filter(|_| !stays_normal(cx, [lhs, rhs])) {
-            return other.run(threads, [lhs, rhs], out, epilogue);
-        }
-        let mut run = |lhs: &[u8], rhs: &[u8]| {
+        let run = |lhs: &[u8], rhs: &[u8], out: &mut [u8]| {
             let arrays = Pointers { lhs: lhs.as_ptr(), rhs: rhs.as_ptr(), out: out.as_mut_ptr() };
             // SAFETY: the slices are aligned and hold the problems, and `out` is borrowed mutably.
             unsafe {
@@ -181,23 +182,44 @@ impl Contraction {
             }
         };
         if let [None, None] = self.preparations {
-            return Ok(run(lhs, rhs)?);
+            return Ok(run(lhs, rhs, out)?);
         }
-        let (new_lhs, new_rhs) = (self.prepare(cx, 0, lhs)?, self.prepare(cx, 1, rhs)?);
-        Ok(run(new_lhs.as_deref().unwrap_or(lhs), new_rhs.as_deref().unwrap_or(rhs))?)
+        let least = [LeastExponent::new(), LeastExponent::new()];
+        let (new_lhs, new_rhs) = (self.prepare(cx, 0, lhs, &least[0])?, self.prepare(cx, 1, rhs, &least[1])?);
+        if let Some(other) = self.for_subnormals.as_ref().filter(|_| !stays_normal(least)) {
+            drop((new_lhs, new_rhs));
+            return other.run(threads, [lhs, rhs], out, epilogue);
+        }
+        Ok(run(new_lhs.as_deref().unwrap_or(lhs), new_rhs.as_deref().unwrap_or(rhs), out)?)
     }
 
     fn is_complex(&self) -> bool {
         self.buffers[2].element != self.buffers[2].element.real()
     }
 
-    fn prepare(&self, cx: Context<'_>, side: usize, operand: &[u8]) -> Result<Option<Scratch<u8>>, OutOfMemory> {
-        let element = self.buffers[side].element;
-        let prepared = self.preparations[side].as_ref().map(|preparation| match preparation {
-            Preparation::Widen => convert::widen(cx.threads, element, operand),
-            Preparation::QuarterTurn => convert::with_quarter_turn(cx.threads, element, operand),
-            Preparation::Regroup(regrouping) => regrouping.words(cx, operand),
-        });
-        prepared.transpose()
+    fn prepare(
+        &self,
+        cx: Context<'_>,
+        side: usize,
+        operand: &[u8],
+        least: &LeastExponent,
+    ) -> Result<Option<Scratch<u8>>, OutOfMemory> {
+        let (element, Some(preparation)) = (self.buffers[side].element, &self.preparations[side]) else {
+            return Ok(None);
+        };
+        Ok(Some(match preparation {
+            Preparation::Widen => convert::widen(cx.threads, element, operand)?,
+            Preparation::QuarterTurn => convert::with_quarter_turn(cx.threads, element, operand)?,
+            Preparation::Regroup(regrouping) => regrouping.words(cx, operand, least)?,
+            Preparation::Pairs => {
+                least.include_in_parallel(cx, operand);
+                if operand.as_ptr().cast::<u32>().is_aligned() {
+                    return Ok(None);
+                }
+                let mut copy = Scratch::new(operand.len())?;
+                copy.copy_from_slice(operand);
+                copy
+            }
+        }))
     }
 }

@@ -1,14 +1,13 @@
 //! Operands rewritten so that each word holds several steps of the sum, which one instruction multiplies.
 
-use std::sync::atomic::{AtomicU16, Ordering};
-
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
 use crate::Element;
-use crate::axes::{Axes, Axis, Offsets, count, make_dense};
-use crate::convert::{CHUNK, for_each_chunk};
+use crate::axes::{Axes, Axis, Offsets, count, is_dense, make_dense};
+use crate::convert::CHUNK;
 use crate::problem::Problem;
+use crate::subnormals::LeastExponent;
 
 const WORD: usize = 4;
 
@@ -51,23 +50,29 @@ pub struct Regrouping {
     free_is_inner: bool,
 }
 
-/// Rewrites a problem for operands in words of several steps each, and says how to make those operands.
-pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) -> (Problem, [Regrouping; 2]) {
+/// Rewrites a problem for operands in words of several steps each, and says how to make those that are not so yet.
+pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) -> (Problem, [Option<Regrouping>; 2]) {
     let mut original = problem.clone().ordered();
     let mut grouped = original.clone();
     grouped.depth = vec![Axis::new(count(&original.depth).div_ceil(grouping.steps()), 0, 0, 0)];
     let regroupings = [(elements[0], true), (elements[1], false)].map(|(element, is_left)| {
         let is_inner = |axes: &[Axis]| axes.last().is_some_and(|axis| axis.stride.lhs == element.size() as isize);
         let free_is_inner = is_inner(&original.rows) && !is_inner(&original.depth);
-        let Problem { batch, rows, depth, origin, .. } = &mut grouped;
-        let [inner, outer] = if free_is_inner { [rows, depth] } else { [depth, rows] };
-        [inner, outer, batch].into_iter().fold(WORD as isize, |step, axes| make_dense(axes, step, |to| &mut to.lhs));
-        origin.lhs = 0;
-        let [batch, free, depth] = [&original.batch, &original.rows, &original.depth].map(|axes| {
-            Axes::new(&axes.iter().map(|axis| Axis::new(axis.size, axis.stride.lhs, 0, 0)).collect::<Vec<_>>())
+        let regrouping = (grouping != Grouping::Bf16Pairs || !is_paired(&original)).then(|| {
+            let Problem { batch, rows, depth, origin, .. } = &mut grouped;
+            let [inner, outer] = if free_is_inner { [rows, depth] } else { [depth, rows] };
+            [inner, outer, batch]
+                .into_iter()
+                .fold(WORD as isize, |step, axes| make_dense(axes, step, |to| &mut to.lhs));
+            origin.lhs = 0;
+            let [batch, free, depth] = [&original.batch, &original.rows, &original.depth].map(|axes| {
+                Axes::new(&axes.iter().map(|axis| Axis::new(axis.size, axis.stride.lhs, 0, 0)).collect::<Vec<_>>())
+            });
+            Regrouping { element, grouping, is_left, origin: original.origin.lhs, batch, free, depth, free_is_inner }
         });
-        let regrouping =
-            Regrouping { element, grouping, is_left, origin: original.origin.lhs, batch, free, depth, free_is_inner };
+        if regrouping.is_none() {
+            grouped.depth[0].stride.lhs = WORD as isize;
+        }
         for problem in [&mut original, &mut grouped] {
             *problem = std::mem::take(problem).swapped_if(true);
         }
@@ -76,18 +81,27 @@ pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) ->
     (grouped, regroupings)
 }
 
+/// Whether a left operand of 2-byte elements that starts on a word has two steps of the sum in each word.
+fn is_paired(problem: &Problem) -> bool {
+    let strides = problem.batch.iter().chain(&problem.rows).map(|axis| axis.stride.lhs);
+    is_dense(&problem.depth, 2, |stride| stride.lhs)
+        && count(&problem.depth).is_multiple_of(2)
+        && strides.chain([problem.origin.lhs]).all(|bytes| bytes % WORD as isize == 0)
+}
+
 impl Regrouping {
-    pub fn words(&self, cx: Context<'_>, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
+    /// The new array. `least` learns of every `bf16` in it.
+    pub fn words(&self, cx: Context<'_>, from: &[u8], least: &LeastExponent) -> Result<Scratch<u8>, OutOfMemory> {
         let sign = if self.element == Element::S8 { 0x80 } else { 0 };
         match self.grouping {
             Grouping::IntegerPairs => {
-                self.apply::<u8, i16, 2>(cx, from, move |byte| i16::from(byte ^ sign) - i16::from(sign))
+                self.apply::<u8, i16, 2>(cx, from, move |byte| i16::from(byte ^ sign) - i16::from(sign), None)
             }
             Grouping::ByteQuads => {
                 let flip = if self.is_left { sign } else { 0 };
-                self.apply::<u8, u8, 4>(cx, from, move |byte| byte ^ flip)
+                self.apply::<u8, u8, 4>(cx, from, move |byte| byte ^ flip, None)
             }
-            Grouping::Bf16Pairs => self.apply::<u16, u16, 2>(cx, from, |bits| bits),
+            Grouping::Bf16Pairs => self.apply::<u16, u16, 2>(cx, from, |bits| bits, Some(least)),
         }
     }
 
@@ -97,6 +111,7 @@ impl Regrouping {
         cx: Context<'_>,
         from: &[u8],
         convert: impl Fn(From) -> To + Sync + Copy,
+        least: Option<&LeastExponent>,
     ) -> Result<Scratch<u8>, OutOfMemory> {
         let groups = self.depth.len.div_ceil(GROUP);
         let (lines, line_len) = if self.free_is_inner { (groups, self.free.len) } else { (self.free.len, groups) };
@@ -118,6 +133,7 @@ impl Regrouping {
                     },
                 );
             }
+            least.inspect(|least| least.include(cx.isa, to));
         });
         Ok(words)
     }
@@ -169,30 +185,4 @@ fn gather<From: Pod, To>(from: &[From], origin: isize, axes: &Axes, mut to: &mut
         }
         to = later;
     }
-}
-
-/// Whether no `bf16` of the operands, and no sum of their products, is subnormal.
-///
-/// A normal `bf16` with exponent `e` is a multiple of `2^(e - 7)`. So every rounded sum is a multiple of
-/// `2^(e₁ + e₂ - 14)` for the least exponents on each side, and it is enough that this power is normal.
-pub fn stays_normal(cx: Context<'_>, operands: [&[u8]; 2]) -> bool {
-    let [left, right] = operands.map(|operand| {
-        let (values, least) = (cast_slice::<u8, u16>(operand), AtomicU16::new(u16::MAX));
-        for_each_chunk(cx.threads, values.len(), &|chunk| {
-            let found = cx.isa.vectorize(
-                #[inline(always)]
-                || {
-                    // The shift drops the sign, and the subtraction makes zero the largest.
-                    let mut found = u16::MAX;
-                    for &bits in &values[chunk] {
-                        found = found.min((bits << 1).wrapping_sub(1));
-                    }
-                    found
-                },
-            );
-            least.fetch_min(found, Ordering::Relaxed);
-        });
-        i32::from(least.into_inner().saturating_add(1) >> 8) - 127
-    });
-    left.min(right) >= -126 && left + right - 14 >= -126
 }

@@ -34,6 +34,7 @@ mod problem;
 mod product;
 mod sign_correction;
 mod simd;
+mod subnormals;
 #[cfg(test)]
 mod tests;
 

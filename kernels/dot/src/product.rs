@@ -1,12 +1,13 @@
 //! One problem, bound to its method and spread over threads.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Threads};
 
 use crate::axes::{Axes, Axis, Offsets, Pointers};
 use crate::convert::{CHUNK, add_words, store_run};
-use crate::method::{Block, Grid, Method, Offer, Tools, cheapest_offer};
+use crate::method::{Block, Grid, Method, Offer, Relay, Tools, cheapest_offer};
 use crate::micro::pack::Transposition;
 use crate::micro::{Kernel, Kernels};
 use crate::partition::{Partition, depth_parts, useful_threads};
@@ -144,18 +145,26 @@ impl Product {
         let fewest_tasks = if epilogue.is_some() { self.sum_bytes().div_ceil(EPILOGUE_BYTES) } else { 1 };
         let partition = Partition::new(&self.whole, depth_parts, self.method.grain(), self.cycles, count, fewest_tasks);
         let threads = if count == 1 { Threads::single() } else { threads };
-        threads.try_run(partition.tasks(), &|task, _| {
-            let (part, block) = partition.block(task);
-            let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
-            // SAFETY: the caller's promise, and no two tasks have the same results.
-            unsafe {
-                self.method.compute(&self.grid, arrays + self.origin + partial_sum, &block)?;
-                if let Some(epilogue) = epilogue {
-                    self.report_block(self.reporter(arrays, epilogue), &block);
+        let failure = OnceLock::new();
+        threads.share(partition.tasks(), &|mut tasks| {
+            let mut relay = Relay::default();
+            while let Some((part, block)) = tasks.next().map(|task| partition.block(task)) {
+                relay.upcoming = tasks.likely_next().map(|task| partition.block(task).1);
+                let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
+                let at = arrays + self.origin + partial_sum;
+                // SAFETY: the caller's promise, no two tasks have the same results, and the relay serves this run alone.
+                unsafe {
+                    if let Err(error) = self.method.compute_in_relay(&self.grid, at, &block, &mut relay) {
+                        failure.get_or_init(|| error);
+                        return;
+                    }
+                    if let Some(epilogue) = epilogue {
+                        self.report_block(self.reporter(arrays, epilogue), &block);
+                    }
                 }
             }
-            Ok(())
-        })
+        });
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     fn reporter<'a>(&self, arrays: Pointers, epilogue: &'a Epilogue<'a>) -> Reporter<'a> {

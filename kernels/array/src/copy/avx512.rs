@@ -4,6 +4,7 @@
 
 use std::arch::x86_64::*;
 
+use pjrt_cpu_kernels_base::avx512::transposed;
 use pulp::x86::V4;
 
 use super::tile::Tile;
@@ -51,7 +52,11 @@ unsafe fn transpose<const N: usize>(mut tile: Tile, past_cache: bool) {
                 block.advance(columns, (column * N).min(columns.len - N) as isize);
                 // SAFETY: the block lies within the tile, and is aligned if it goes past the cache.
                 unsafe {
-                    let lines = transposed::<N>(block.source, columns.source);
+                    let mut lines = [_mm512_setzero_si512(); N];
+                    for (index, line) in lines.iter_mut().enumerate() {
+                        *line = _mm512_loadu_si512(block.source.offset(index as isize * columns.source).cast());
+                    }
+                    let lines = transposed(lines);
                     let dest = |index: usize| block.dest.offset(index as isize * rows.dest).cast();
                     if past_cache {
                         (0..N).for_each(|index| _mm512_stream_si512(dest(index), lines[index]));
@@ -63,34 +68,4 @@ unsafe fn transpose<const N: usize>(mut tile: Tile, past_cache: bool) {
         }
         tile.advance(layers, 1);
     }
-}
-
-/// # Safety
-/// `source` has `N` lines, `stride` bytes apart.
-#[target_feature(enable = "avx512f")]
-#[inline]
-unsafe fn transposed<const N: usize>(source: *const u8, stride: isize) -> [__m512i; N] {
-    // The words that take the units of two lines in turn.
-    let order = const {
-        let (mut order, mut word, width) = ([0u32; 32], 0, 16 / N);
-        while word < 32 {
-            order[word] = (word / width / 2 * width + word % width + word / width % 2 * 16) as u32;
-            word += 1;
-        }
-        order
-    };
-    let ([low, high], mut lines) = (bytemuck::cast::<_, [__m512i; 2]>(order), [_mm512_setzero_si512(); N]);
-    for (index, line) in lines.iter_mut().enumerate() {
-        // SAFETY: the caller's promise.
-        *line = unsafe { _mm512_loadu_si512(source.offset(index as isize * stride).cast()) };
-    }
-    // Each perfect shuffle moves one bit of an element's index from the line to the lane.
-    for _ in 0..N.ilog2() {
-        let before = lines;
-        for pair in 0..N / 2 {
-            lines[2 * pair] = _mm512_permutex2var_epi32(before[pair], low, before[pair + N / 2]);
-            lines[2 * pair + 1] = _mm512_permutex2var_epi32(before[pair], high, before[pair + N / 2]);
-        }
-    }
-    lines
 }

@@ -16,6 +16,7 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::OutOfMemory;
 
 use self::row_tiles::RowTiles;
+pub use self::tiled::Relay;
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
 use crate::micro::{Kernels, SourceKernels, StreamingKernels};
@@ -73,6 +74,22 @@ pub trait Method: Send + Sync {
     /// `at` must be the origin of arrays that hold the problem, and the caller must have the block's results
     /// to itself. `grid` must be that of the problem.
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory>;
+
+    /// As [`Method::compute`], for one of several blocks that a thread takes in turn.
+    ///
+    /// # Safety
+    /// As for `compute`. The relay's upcoming block is one of the problem's, and its earlier uses were by this method,
+    /// with the same operands.
+    unsafe fn compute_in_relay(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        block: &Block,
+        _: &mut Relay,
+    ) -> Result<(), OutOfMemory> {
+        // SAFETY: the caller's promise.
+        unsafe { self.compute(grid, at, block) }
+    }
 }
 
 /// The microkernels for a problem: its left operand is made of words, and `source` reads its right one.

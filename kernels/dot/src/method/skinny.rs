@@ -7,6 +7,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 use super::depth::{Depth, Steps, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
 use crate::axes::{Pointers, blocks, count, even_block, is_dense, order_by};
+use crate::micro::lookahead::Sweep;
 use crate::micro::skinny::{Drain, SKINNY_STEPS, Skinny};
 use crate::problem::Problem;
 
@@ -89,6 +90,8 @@ impl SkinnyProducts {
         sums: *mut u8,
     ) {
         let (word, matrix) = (self.tools.word(), at.rhs.wrapping_add(columns.start * self.tools.rhs_size()));
+        let next = steps.rhs.get(SKINNY_STEPS).map_or(0, |later| later - steps.rhs[0]);
+        let sweep = Sweep::new(columns.len(), self.tools.rhs_size(), next);
         let mut weights = [0u64; MOST_ROWS * SKINNY_STEPS];
         for (left, right) in steps.lhs.chunks(SKINNY_STEPS).zip(steps.rhs.chunks(SKINNY_STEPS)) {
             if left.len() < SKINNY_STEPS {
@@ -100,7 +103,8 @@ impl SkinnyProducts {
                 for (index, row) in grid.rows.walk(rows.clone()).enumerate() {
                     gather_words(word, (at + row).lhs, left, weights.add(index * SKINNY_STEPS * word));
                 }
-                let args = Skinny { weights, rows: rows.len(), matrix, steps: right, columns: columns.len(), sums };
+                let args =
+                    Skinny { weights, rows: rows.len(), matrix, steps: right, sweep, columns: columns.len(), sums };
                 (self.tools.streaming().skinny)(&args);
             }
         }

@@ -5,6 +5,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 use super::depth::{Depth, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
 use crate::axes::{Axes, Axis, Offsets, Pointers, blocks, count, even_block, even_suffix, is_dense, order_by};
+use crate::micro::lookahead::Sweep;
 use crate::micro::vector::{INNER_COLUMNS, InnerProducts, ROW_SUM_VECTORS, RowSum};
 use crate::problem::Problem;
 
@@ -13,6 +14,12 @@ const NEAR_BYTES: usize = 16 << 10;
 /// The matrix rows that are read side by side: few enough for the hardware to prefetch them all.
 const STREAMS: usize = 8;
 const LONGEST_ROW_SUM: usize = 512;
+
+/// Whether the matrices are large, and narrow. Words take so few instructions that enough loads are in flight anyway.
+fn is_fetched_ahead(problem: &Problem, tools: Tools) -> bool {
+    let [batch, _, columns, depth] = problem.sizes();
+    tools.rhs_is_narrow() && (batch * columns).saturating_mul(depth) > (1 << 20) / tools.rhs_size()
+}
 
 /// For a matrix with consecutive columns. A signal under a sliding filter is such a matrix.
 pub fn row_sum_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
@@ -37,7 +44,9 @@ fn build_row_sums(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let depth_block =
         if is_one_panel || is_near { LONGEST_ROW_SUM } else { (NEAR_BYTES / step).clamp(STREAMS, LONGEST_ROW_SUM) };
     let slides = is_dense(&problem.depth, tools.rhs_size(), |stride| stride.rhs);
-    Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block, slides })
+    let next_sweep =
+        (is_fetched_ahead(problem, tools) && !is_one_panel && !is_near).then_some((depth_block * step) as isize);
+    Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block, slides, next_sweep })
 }
 
 struct RowSums {
@@ -45,6 +54,8 @@ struct RowSums {
     depth: Depth,
     depth_block: usize,
     slides: bool,
+    /// From one block of the depth to the next, if the matrix is fetched ahead.
+    next_sweep: Option<isize>,
 }
 
 impl Method for RowSums {
@@ -71,6 +82,7 @@ impl Method for RowSums {
                             weight_offsets: steps.lhs,
                             row_offsets: steps.rhs,
                             slides: self.slides,
+                            sweep: self.next_sweep.map(|next| Sweep::new(columns.len(), self.tools.rhs_size(), next)),
                             columns: columns.len(),
                             accumulate,
                         };
@@ -124,7 +136,9 @@ fn build_inner_products(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let [_, rows, columns, depth] = problem.sizes();
     let near_columns = NEAR_BYTES / (depth.clamp(1, INNER_DEPTH_BLOCK) * tools.rhs_size());
     let column_block = if rows == 1 { columns } else { near_columns.max(1).next_multiple_of(INNER_COLUMNS) };
-    Box::new(InnerProductSums { tools, gather, runs: matrix_depth(problem), column_block })
+    let runs = matrix_depth(problem);
+    let sweeps = is_fetched_ahead(problem, tools) && runs.is_single();
+    Box::new(InnerProductSums { tools, gather, runs, column_block, sweeps })
 }
 
 struct InnerProductSums {
@@ -134,6 +148,8 @@ struct InnerProductSums {
     runs: Axes,
     /// The columns that each vector meets before the next vector does.
     column_block: usize,
+    /// Whether the matrix is fetched ahead.
+    sweeps: bool,
 }
 
 /// The vectors that cross a piece of the matrix while it is in cache.
@@ -161,6 +177,7 @@ impl InnerProductSums {
         gathered: Option<*mut u8>,
     ) {
         let (word, depth, column_step) = (self.tools.word(), block.depth.len(), grid.columns.inner.stride.rhs);
+        let sweep = Sweep::new(depth, self.tools.rhs_size(), INNER_COLUMNS as isize * column_step);
         for columns in blocks(block.columns.clone(), self.column_block) {
             for (index, row) in grid.rows.walk(block.rows.clone()).enumerate() {
                 let in_place = (at + row).lhs.wrapping_add(block.depth.start * word);
@@ -170,6 +187,7 @@ impl InnerProductSums {
                     column_step,
                     columns: columns.len(),
                     runs,
+                    sweep: (self.sweeps && index == 0).then_some(sweep),
                     out: (at + row).out.wrapping_add(columns.start * word),
                     accumulate,
                 };

@@ -1,14 +1,16 @@
 //! The microkernel for a few rows times a large matrix.
 //!
-//! It is the matrix microkernel turned over: six steps of the right operand wait in registers while the sums
+//! It is the matrix microkernel turned over: five steps of the right operand wait in registers while the sums
 //! pass by. So the matrix is read once, in the order of memory, and needs no packing.
 
 use std::marker::PhantomData;
 
+use super::lookahead::Sweep;
 use super::{load_row, store_row};
 use crate::simd::{Arithmetic, Native, Register, RegisterOf, Routine, Source};
 
-pub const SKINNY_STEPS: usize = 6;
+/// One more would leave the compiler no register to spare, and it would shuffle them all.
+pub const SKINNY_STEPS: usize = 5;
 
 pub struct Skinny {
     /// For each row, a word for each of `SKINNY_STEPS`. Those of missing steps are zero.
@@ -17,6 +19,7 @@ pub struct Skinny {
     pub matrix: *const u8,
     /// The offset of each step, of which there are at most `SKINNY_STEPS`.
     pub steps: *const [isize],
+    pub sweep: Sweep,
     pub columns: usize,
     /// For each panel of `TILE_VECTORS` registers, that many registers for each row.
     pub sums: *mut u8,
@@ -38,6 +41,7 @@ impl<S: Source, const N: usize> Routine for SkinnyKernel<S, N> {
                     for (step, row) in right.iter_mut().enumerate() {
                         let from = args.matrix.wrapping_offset(steps[step]).add(done * S::SIZE);
                         *row = load_row::<S, N, false>(from, lanes);
+                        args.sweep.fetch(from, done * S::SIZE, N * S::BYTES);
                     }
                     sums = Self::add_panel(args, right, sums);
                     done += N * lanes;

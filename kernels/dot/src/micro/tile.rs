@@ -4,11 +4,10 @@
 //! AVX-512 and Neon. Left elements are found through a table of offsets, which costs no more than a
 //! stride does, and lets a convolution read its image in place.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::lookahead::{Lookahead, TURN_STEPS};
+use super::lookahead::{Meanwhile, TURN_STEPS};
 use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
 use crate::axes::{Axis, Offsets, Pointers};
 use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
@@ -52,10 +51,11 @@ pub struct Tile {
     lhs_depth: *const [isize],
     /// From a left row to the one that the next call reads, unless that and the result are in cache.
     lhs_ahead: Option<isize>,
-    /// The bytes of that row that each panel asks for.
-    lhs_share: usize,
-    /// Taken on by the kernel for whole tiles.
-    lookahead: Cell<Lookahead>,
+    /// The cache lines of that row, and the rows of the result, that a whole tile asks for in each turn.
+    lines_per_turn: usize,
+    rows_per_turn: usize,
+    /// Null, or what whole tiles do in each turn.
+    meanwhile: *mut Meanwhile,
     rhs: *const u8,
     rhs_depth_step: isize,
     rhs_panel_step: isize,
@@ -92,10 +92,12 @@ impl TileCalls {
             out_offset: (panels.columns.start + first * width) * kernels.word(),
             panels: count,
         };
-        let (row_bytes, panel_bytes) = (lhs_depth.len() * kernels.word(), width * kernels.word());
-        let is_short = lhs_ahead.is_some_and(|ahead| ahead != 0) && whole > 1 && whole * panel_bytes < row_bytes;
-        let lhs_share =
-            if is_short { (row_bytes / whole).next_multiple_of(CACHE_LINE).min(3 * panel_bytes) } else { panel_bytes };
+        let (mut lines_per_turn, mut rows_per_turn) = (0, 0);
+        if let Some(ahead) = lhs_ahead {
+            let lines = (TURN_STEPS * kernels.word() / CACHE_LINE).div_ceil(whole.max(1));
+            lines_per_turn = if ahead == 0 { 0 } else { lines };
+            rows_per_turn = TILE_ROWS.div_ceil((lhs_depth.len() / (2 * TURN_STEPS)).max(1));
+        }
         let tile = Tile {
             lhs: std::ptr::null(),
             out: std::ptr::null_mut(),
@@ -103,8 +105,9 @@ impl TileCalls {
             repeat: Axis::ONCE,
             lhs_depth,
             lhs_ahead,
-            lhs_share,
-            lookahead: Cell::new(Lookahead::NONE),
+            lines_per_turn,
+            rows_per_turn,
+            meanwhile: std::ptr::null_mut(),
             rhs: panels.start,
             rhs_depth_step: panels.depth_step,
             rhs_panel_step: panels.panel_step,
@@ -119,8 +122,10 @@ impl TileCalls {
         }
     }
 
-    pub fn fetch_meanwhile(&mut self, lookahead: Lookahead) {
-        self.tile.lookahead.set(lookahead);
+    pub fn also_do(&mut self, meanwhile: &mut Meanwhile) {
+        if !matches!(meanwhile, Meanwhile::Nothing) {
+            self.tile.meanwhile = meanwhile;
+        }
     }
 
     /// How many tiles one call should take. Two stretches take turns, while the left rows are in cache.
@@ -129,7 +134,7 @@ impl TileCalls {
         if self.whole.is_some() && self.rest.is_some() { 2 } else { usize::MAX }
     }
 
-    /// Requires what a microkernel does, and that the depth given to `new` is still alive.
+    /// Requires what a microkernel does, and that what was given to `new` and `also_do` is still alive.
     #[inline(always)]
     pub unsafe fn multiply(&mut self, lhs: *const u8, out: *mut u8, rows: &Rows, repeat: Axis) {
         let tile = &mut self.tile;
@@ -156,21 +161,28 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
     #[inline(always)]
     unsafe fn run(tile: &Tile) {
         let panel_bytes = N * M::Register::BYTES;
+        let is_whole = ROWS == TILE_ROWS && N == M::TILE_VECTORS && !PARTIAL;
+        let takes_turns = is_whole && (tile.lhs_ahead.is_some() || !tile.meanwhile.is_null());
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let rows = &*tile.rows;
             let mut at = Pointers { lhs: tile.lhs, rhs: tile.rhs, out: tile.out };
             for _ in 0..tile.repeat.size {
+                let (lhs, mut fetched_steps) = (row_addresses(at.lhs, rows), 0);
                 for panel in 0..tile.panels {
                     let out = at.out.add(panel * panel_bytes);
-                    if let Some(ahead) = tile.lhs_ahead {
-                        let next = at.lhs.wrapping_offset(ahead).wrapping_add(panel * tile.lhs_share);
-                        Self::prefetch_rows(out, &rows.out, panel_bytes);
-                        let is_whole = N == M::TILE_VECTORS && !PARTIAL;
-                        Self::prefetch_rows(next, &rows.lhs, if is_whole { tile.lhs_share } else { panel_bytes });
-                    }
                     let rhs = at.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step);
-                    let sums = Self::multiply(tile, row_addresses(at.lhs, rows), rhs);
+                    let mut sums = [[M::Register::zero(); N]; ROWS];
+                    if takes_turns {
+                        Self::add_in_turns(tile, &mut sums, lhs, rhs, out, &mut fetched_steps);
+                    } else {
+                        if let Some((ahead, first)) = tile.lhs_ahead.zip((&*tile.lhs_depth).first()) {
+                            let next = at.lhs.wrapping_offset(ahead + first).wrapping_add(panel * panel_bytes);
+                            Self::prefetch_rows(out, &rows.out[..ROWS]);
+                            Self::prefetch_rows(next, &rows.lhs[..ROWS]);
+                        }
+                        Self::add_steps(tile, &mut sums, lhs, &*tile.lhs_depth, rhs);
+                    }
                     if tile.accumulate {
                         Self::store::<true>(tile, rows, &sums, out);
                     } else {
@@ -185,9 +197,11 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
 
 impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> TileKernel<M, ROWS, N, PARTIAL> {
     #[inline(always)]
-    fn prefetch_rows(start: *const u8, rows: &[isize; TILE_ROWS], bytes: usize) {
-        for line in 0..bytes.div_ceil(CACHE_LINE) {
-            rows[..ROWS].iter().for_each(|&row| prefetch(start.wrapping_offset(row).wrapping_add(line * CACHE_LINE)));
+    fn prefetch_rows(start: *const u8, rows: &[isize]) {
+        for &row in rows {
+            for line in 0..(N * M::Register::BYTES).div_ceil(CACHE_LINE) {
+                prefetch(start.wrapping_offset(row).wrapping_add(line * CACHE_LINE));
+            }
         }
     }
 
@@ -202,20 +216,35 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
         }
     }
 
+    /// Asks in each turn for a little of what comes next: asking for it all at once would stall the multipliers.
     #[inline(always)]
-    unsafe fn multiply(tile: &Tile, lhs: [*const u8; ROWS], mut rhs: *const u8) -> [[M::Register; N]; ROWS] {
-        let is_whole = ROWS == TILE_ROWS && N == M::TILE_VECTORS && !PARTIAL;
-        // SAFETY: the caller promises that the tile is in bounds.
+    unsafe fn add_in_turns(
+        tile: &Tile,
+        sums: &mut [[M::Register; N]; ROWS],
+        lhs: [*const u8; ROWS],
+        mut rhs: *const u8,
+        out: *const u8,
+        fetched_steps: &mut usize,
+    ) {
+        // SAFETY: the caller promises that the tile, and what is packed meanwhile, are in bounds.
         unsafe {
-            let (mut sums, mut depth) = ([[M::Register::zero(); N]; ROWS], &*tile.lhs_depth);
-            while is_whole && !depth.is_empty() && !tile.lookahead.get().is_done() {
-                tile.lookahead.set(tile.lookahead.get().after_turn());
-                let turn;
-                (turn, depth) = depth.split_at(TURN_STEPS.min(depth.len()));
-                rhs = Self::add_steps(tile, &mut sums, lhs, turn, rhs);
+            let (depth, mut out_rows) = (&*tile.lhs_depth, &(&*tile.rows).out[..]);
+            for turn in depth.chunks(TURN_STEPS) {
+                if !out_rows.is_empty() {
+                    let now;
+                    (now, out_rows) = out_rows.split_at(tile.rows_per_turn.min(out_rows.len()));
+                    Self::prefetch_rows(out, now);
+                }
+                for _ in 0..tile.lines_per_turn {
+                    let Some((offset, ahead)) = depth.get(*fetched_steps).zip(tile.lhs_ahead) else { break };
+                    lhs.iter().for_each(|row| prefetch(row.wrapping_offset(ahead + offset)));
+                    *fetched_steps += CACHE_LINE / M::Register::WORD;
+                }
+                if let Some(meanwhile) = tile.meanwhile.as_mut() {
+                    meanwhile.take_turn::<M::Register, N>();
+                }
+                rhs = Self::add_steps(tile, sums, lhs, turn, rhs);
             }
-            Self::add_steps(tile, &mut sums, lhs, depth, rhs);
-            sums
         }
     }
 

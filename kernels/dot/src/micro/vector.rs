@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::lookahead::Sweep;
 use super::{load_row, store_row};
 use crate::axes::{Axis, Pointers};
 use crate::simd::{Arithmetic, Native, Register, RegisterOf, Routine, Scalar, Source};
@@ -16,6 +17,7 @@ pub struct RowSum {
     pub row_offsets: *const [isize],
     /// Whether each row starts one element after the last, as under a filter that slides along a signal.
     pub slides: bool,
+    pub sweep: Option<Sweep>,
     pub columns: usize,
     pub accumulate: bool,
 }
@@ -83,7 +85,11 @@ impl<S: Source> RowSumKernel<S> {
             let (row_turns, last_rows) = rows.as_chunks::<SETS>();
             for (weights, rows) in weight_turns.iter().zip(row_turns) {
                 for (set, sums) in sets.iter_mut().enumerate() {
-                    let row = load_row::<S, N, PARTIAL>(matrix.wrapping_offset(rows[set]), last_lanes);
+                    let from = matrix.wrapping_offset(rows[set]);
+                    if let Some(sweep) = args.sweep.filter(|_| !PARTIAL) {
+                        sweep.fetch(from, column * S::SIZE, N * S::BYTES);
+                    }
+                    let row = load_row::<S, N, PARTIAL>(from, last_lanes);
                     Self::add_row(sums, at.lhs.wrapping_offset(weights[set]), row);
                 }
             }
@@ -153,6 +159,7 @@ pub struct InnerProducts {
     pub columns: usize,
     /// The offset within a column and the length of each run.
     pub runs: *const [(isize, usize)],
+    pub sweep: Option<Sweep>,
     pub out: *mut u8,
     pub accumulate: bool,
 }
@@ -199,6 +206,12 @@ impl<S: Source> InnerProductsKernel<S> {
             for &(offset, len) in &*args.runs {
                 let (at, mut done) = ((vector, first.wrapping_offset(offset)), 0);
                 while len - done >= SETS * lanes {
+                    if let Some(sweep) = args.sweep {
+                        for index in 0..COLUMNS as isize {
+                            let from = at.1.wrapping_offset(index * args.column_step).wrapping_add(done * S::SIZE);
+                            sweep.fetch(from, done * S::SIZE, SETS * S::BYTES);
+                        }
+                    }
                     for sums in &mut sets {
                         Self::step::<COLUMNS, false>(args, at, done, lanes, sums);
                         done += lanes;

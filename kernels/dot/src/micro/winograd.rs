@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use super::CACHE_LINE;
-use crate::simd::{Arithmetic, Register, Routine, prefetch_far};
+use crate::simd::{Arithmetic, Register, Routine, prefetch};
 
 pub const PLANES: usize = 16;
 
@@ -117,7 +117,7 @@ impl Patch {
     pub fn fetch(&self, bytes: usize) {
         for line in 0..bytes.div_ceil(CACHE_LINE) {
             for (y, x) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-                prefetch_far(self.pixel(y, x).wrapping_add(line * CACHE_LINE));
+                prefetch(self.pixel(y, x).wrapping_add(line * CACHE_LINE));
             }
         }
     }

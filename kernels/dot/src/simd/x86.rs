@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use bytemuck::cast;
+use pjrt_cpu_kernels_base::avx512::transposed;
 
 use super::{Arithmetic, Picks, Register, RegisterOf, Routine, Source};
 
@@ -48,32 +49,14 @@ intrinsics! {
 /// Transposes `N` lines of `N` words, with the requirements of [`Register::transpose_square`].
 #[inline(always)]
 unsafe fn transpose_lines<const N: usize>(from: *const u8, offsets: &[isize], to: *mut u8, step: usize) {
-    // The quarters that take the words of two lines in turn.
-    let order = const {
-        let (mut order, mut quarter, width) = ([0u32; 32], 0, 16 / N);
-        while quarter < 32 {
-            order[quarter] = (quarter / width / 2 * width + quarter % width + quarter / width % 2 * 16) as u32;
-            quarter += 1;
-        }
-        order
-    };
-    let [low, high]: [__m512i; 2] = cast(order);
     // SAFETY: the caller's promise.
     unsafe {
-        let mut lines = [_mm512_setzero_ps(); N];
+        let mut lines = [_mm512_setzero_si512(); N];
         for (index, line) in lines.iter_mut().enumerate() {
-            *line = __m512::load(from.wrapping_offset(offsets[index]));
+            *line = _mm512_loadu_si512(from.wrapping_offset(offsets[index]).cast());
         }
-        // Each perfect shuffle moves one bit of a word's index from the line to the lane.
-        for _ in 0..N.ilog2() {
-            let before = lines;
-            for pair in 0..N / 2 {
-                lines[2 * pair] = _mm512_permutex2var_ps(before[pair], low, before[pair + N / 2]);
-                lines[2 * pair + 1] = _mm512_permutex2var_ps(before[pair], high, before[pair + N / 2]);
-            }
-        }
-        for (index, line) in lines.iter().enumerate() {
-            line.store(to.add(index * step));
+        for (index, &line) in transposed(lines).iter().enumerate() {
+            _mm512_storeu_si512(to.add(index * step).cast(), line);
         }
     }
 }

@@ -74,7 +74,8 @@ fn vectors_of_every_type() {
     }
 }
 
-const LARGE_SHAPES: [[usize; 4]; 10] = [
+const LARGE_SHAPES: [[usize; 4]; 11] = [
+    [2, 100, 520, 400],
     [1, 70, 300, 290],
     [1, 8, 4500, 70],
     [2, 5, 300, 1001],
@@ -94,6 +95,31 @@ fn sizes_beyond_cache_blocks() {
     }
     for (index, types) in TYPES.into_iter().enumerate() {
         [0, 3].into_iter().for_each(|transposed| check_matrices([1, 41 + index, 130, 301 + index], types, transposed));
+    }
+}
+
+#[test]
+fn blocks_that_are_packed_ahead() {
+    // Several blocks of each kind, a last panel that is narrower, a batch, and too few rows to finish the copy.
+    for sizes in [[1, 66, 470, 810], [3, 65, 200, 401], [1, 400, 70, 1000]] {
+        [0, 1].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
+    }
+    check_matrices([1, 67, 210, 420], [F64; 3], 0);
+    check_matrices([1, 67, 210, 840], [Bf16, Bf16, F32], 0);
+}
+
+#[test]
+fn bf16_operands_may_start_within_a_word() {
+    const SIDE: usize = 96;
+    let [operand, result] = [Bf16, F32].map(|element| Layout::dense(element, &[SIDE, SIDE]));
+    let by_rows = DotDimensions { contracting: [&[1], &[1]], ..DotDimensions::MATRIX_PRODUCT };
+    let dot = Dot::new(Isa::best(), &operand, &operand, &result, &by_rows).unwrap();
+    let values: Vec<_> = (0..SIDE * SIDE + 1).map(|index| bf16::from_f32((index % 7) as f32)).collect();
+    let (lhs, rhs, mut product) = (&values[1..], &values[..SIDE * SIDE], vec![0f32; SIDE * SIDE]);
+    dot.run(&THREADS[1], lhs, rhs, &mut product).unwrap();
+    for (index, &actual) in product.iter().enumerate() {
+        let terms = lhs[index / SIDE * SIDE..].iter().zip(&rhs[index % SIDE * SIDE..][..SIDE]);
+        assert_eq!(actual, terms.map(|(a, b)| a.to_f32() * b.to_f32()).sum::<f32>());
     }
 }
 

@@ -1,0 +1,239 @@
+//! The loops of the tiled method.
+
+use std::ops::Range;
+
+use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
+
+use super::ahead::Relay;
+use super::{RhsAccess, Tiled};
+use crate::axes::{Axis, Offsets, Pointers, blocks};
+use crate::method::depth::{Steps, Table};
+use crate::method::{Block, Grain, Grid, Method, Tools};
+use crate::micro::lookahead::Meanwhile;
+use crate::micro::pack::{Pack, pack_tiles};
+use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
+
+/// The tiles whose left rows are packed together.
+const PACKED_TILES: usize = 8;
+
+/// Where one thread packs the right operand.
+#[derive(Clone, Copy)]
+struct Workspace {
+    rhs: *mut u8,
+    column_offsets: *mut isize,
+}
+
+impl Method for Tiled {
+    fn grain(&self) -> Grain {
+        let Tools { kernels, .. } = self.tools;
+        let row_overhead = if self.access == RhsAccess::PackedAny { 2 } else { 1 } * kernels.lanes;
+        let column_overhead = if self.packed_depth.is_some() { 8 } else { 1 } * kernels.lanes / 2;
+        Grain { columns: kernels.panel_width(), row_overhead, column_overhead }
+    }
+
+    unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
+        // SAFETY: the caller's promise, and the relay is new.
+        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default()) }
+    }
+
+    unsafe fn compute_in_relay(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        block: &Block,
+        relay: &mut Relay,
+    ) -> Result<(), OutOfMemory> {
+        if let Some(group) = self.small_group {
+            // SAFETY: the caller's promise.
+            return unsafe { self.multiply_small(grid, at, block, group) };
+        }
+        let [rhs_bytes, lhs_bytes, offset_bytes] = self.workspace_sizes(self.largest_piece[0], self.largest_piece[1]);
+        let halves = 1 + usize::from(self.packs_ahead);
+        let first_half = relay.memory(halves * rhs_bytes + lhs_bytes + offset_bytes)?;
+        let lhs = first_half.wrapping_add(halves * rhs_bytes);
+        let half = |index: usize| first_half.wrapping_add(index * rhs_bytes);
+        let column_offsets = lhs.wrapping_add(lhs_bytes).cast();
+        let (mut spare, mut current) = (Table::default(), Some(self.first_piece(block, block.batch.start)));
+        while let Some(piece) = current {
+            current = self.piece_after(&piece, block);
+            let upcoming = || relay.upcoming.as_ref().map(|block| self.first_piece(block, block.batch.start));
+            let next = self.far_matrix.and_then(|_| current.clone().or_else(upcoming));
+            let (own_half, packed_steps) = relay.take_packed(&piece);
+            let workspace = Workspace { rhs: half(own_half), column_offsets };
+            let mut meanwhile = next.as_ref().map_or(Meanwhile::Nothing, |next| {
+                self.meanwhile(grid, at.rhs, [&piece, next], block.rows.len(), half(1 - own_half))
+            });
+            let accumulate = piece.depth.start > block.depth.start;
+            let steps = self.depth.steps(piece.depth, &mut spare);
+            let at = at + grid.batch.locate(piece.matrix).0 + steps.origin;
+            // SAFETY: the caller's promise covers both pieces, and the workspace has room.
+            unsafe {
+                let (start, depth_step, panel_step) =
+                    self.find_panels(grid, at.rhs, steps, &piece.columns, workspace, packed_steps);
+                let panels = Panels { start, depth_step, panel_step, columns: piece.columns, accumulate };
+                match &self.packed_depth {
+                    None => self.multiply_in_place(grid, at, steps, &block.rows, &panels, &mut meanwhile),
+                    Some(_) => self.multiply_packed(grid, at, steps, &block.rows, &panels, &mut meanwhile, lhs),
+                }
+            }
+            if let (Meanwhile::Pack(packer), Some(next)) = (meanwhile, next) {
+                relay.leave_packed(next, 1 - own_half, packer.steps_done());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Tiled {
+    /// The bytes between packed panels. The spare cache line keeps them from sharing cache sets.
+    pub(super) fn packed_panel_step(&self, depth: usize) -> usize {
+        depth * self.tools.kernels.panel_width() * self.tools.word() + 64
+    }
+
+    /// The bytes for the right operand, the left one and the offsets of columns. Each is a multiple of eight.
+    #[inline(always)]
+    fn workspace_sizes(&self, columns: usize, depth: usize) -> [usize; 3] {
+        let panels = || columns.div_ceil(self.tools.kernels.panel_width()) * self.packed_panel_step(depth);
+        let lhs = if self.packed_depth.is_some() { PACKED_TILES * TILE_ROWS * depth * self.tools.word() } else { 0 };
+        match self.access {
+            RhsAccess::InPlace(_) => [0, lhs, 0],
+            RhsAccess::PackedRows => [panels(), lhs, 0],
+            RhsAccess::PackedAny => [panels(), lhs, (columns * size_of::<isize>()).next_multiple_of(64)],
+        }
+    }
+
+    /// Finds or packs a block of the right operand. Returns its start, and the bytes between steps and panels.
+    /// The whole panels have their first `packed_steps` already.
+    #[inline(always)]
+    unsafe fn find_panels(
+        &self,
+        grid: &Grid,
+        rhs: *const u8,
+        steps: Steps<'_>,
+        columns: &Range<usize>,
+        workspace: Workspace,
+        packed_steps: usize,
+    ) -> (*const u8, isize, isize) {
+        let panel_bytes = (self.tools.kernels.panel_width() * self.tools.word()) as isize;
+        let from = rhs.wrapping_add(columns.start * self.tools.rhs_size());
+        if let RhsAccess::InPlace(depth_step) = self.access {
+            return (from.wrapping_offset(steps.rhs.first().copied().unwrap_or(0)), depth_step, panel_bytes);
+        }
+        let (to, panel_step) = (workspace.rhs, self.packed_panel_step(steps.rhs.len()));
+        let offsets = std::ptr::slice_from_raw_parts_mut(workspace.column_offsets, columns.len());
+        let mut pack = Pack { from, depth: steps.rhs, columns: offsets, column_count: columns.len(), to, panel_step };
+        // SAFETY: the caller promises that the block is in bounds and fits the workspace.
+        unsafe {
+            if self.access == RhsAccess::PackedRows {
+                let (early, late) = steps.rhs.split_at(packed_steps);
+                let late_to = to.add(packed_steps * panel_bytes as usize);
+                (self.tools.source.pack_rows)(&Pack { depth: late, to: late_to, ..pack });
+                let width = self.tools.kernels.panel_width();
+                if packed_steps > 0 && !columns.len().is_multiple_of(width) {
+                    let (whole, column_count) = (columns.len() / width, columns.len() % width);
+                    let (from, to) = (from.wrapping_add(whole * panel_bytes as usize), to.add(whole * panel_step));
+                    (self.tools.source.pack_rows)(&Pack { from, depth: early, column_count, to, ..pack });
+                }
+            } else {
+                let mut slots = &mut *offsets;
+                for (start, run) in grid.columns.runs(columns.clone()) {
+                    let now;
+                    (now, slots) = slots.split_at_mut(run.size);
+                    now.iter_mut().zip(0..).for_each(|(slot, index)| *slot = start.rhs + index * run.stride.rhs);
+                }
+                pack.from = rhs;
+                (self.tools.kernels.pack_any)(&pack);
+            }
+        }
+        (to, panel_bytes, panel_step as isize)
+    }
+
+    /// Multiplies left rows by a block of the right operand.
+    #[inline(always)]
+    unsafe fn multiply_in_place(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        steps: Steps<'_>,
+        rows: &Range<usize>,
+        panels: &Panels,
+        meanwhile: &mut Meanwhile,
+    ) {
+        let ahead = grid.rows.inner.stride.lhs * TILE_ROWS as isize;
+        let mut calls = TileCalls::new(self.tools.kernels, panels, steps.lhs, (!self.is_small).then_some(ahead));
+        calls.also_do(meanwhile);
+        let mut tiles = grid.row_tiles(rows.clone());
+        while let Some((tile, rows, repeat)) = tiles.next(calls.most_repeats()) {
+            // SAFETY: the caller's promise.
+            unsafe { calls.multiply((at + tile).lhs, (at + tile).out, rows, repeat) };
+        }
+    }
+
+    /// Multiplies a batch of products that are each one block, with the loop over the batch in the microkernel.
+    #[inline(always)]
+    unsafe fn multiply_small(&self, grid: &Grid, at: Pointers, block: &Block, group: usize) -> Result<(), OutOfMemory> {
+        let sizes = self.workspace_sizes(block.columns.len(), block.depth.len());
+        let mut memory = Scratch::<u8>::new(group.min(block.batch.len()) * sizes[0] + sizes[2])?;
+        let (column_offsets, packed) = memory.split_at_mut(sizes[2]);
+        let (column_offsets, packed) = (column_offsets.as_mut_ptr().cast(), packed.as_mut_ptr());
+        let mut spare = Table::default();
+        let steps = self.depth.steps(block.depth.clone(), &mut spare);
+        for (first, mut run) in blocks(block.batch.clone(), group).flat_map(|batch| grid.batch.runs(batch)) {
+            let at = at + first + steps.origin;
+            let find = |matrix: usize| {
+                let workspace = Workspace { rhs: packed.wrapping_add(matrix * sizes[0]), column_offsets };
+                // SAFETY: the caller promises that the matrix is in bounds, and the workspace has room for a group.
+                unsafe { self.find_panels(grid, (at + run.stride * matrix).rhs, steps, &block.columns, workspace, 0) }
+            };
+            let (start, depth_step, panel_step) = find(0);
+            if sizes[0] > 0 {
+                (1..run.size).for_each(|matrix| _ = find(matrix));
+                run.stride.rhs = sizes[0] as isize;
+            }
+            let panels = Panels { start, depth_step, panel_step, columns: block.columns.clone(), accumulate: false };
+            let mut calls = TileCalls::new(self.tools.kernels, &panels, steps.lhs, None);
+            let mut tiles = grid.row_tiles(block.rows.clone());
+            while let Some((tile, rows, _)) = tiles.next(1) {
+                // SAFETY: the caller's promise.
+                unsafe { calls.multiply((at + tile).lhs, (at + tile).out, rows, run) };
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Tiled::multiply_in_place`], through `buffer`, which must have room for `PACKED_TILES`.
+    #[inline(never)]
+    #[expect(clippy::too_many_arguments)]
+    unsafe fn multiply_packed(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        steps: Steps<'_>,
+        rows: &Range<usize>,
+        panels: &Panels,
+        meanwhile: &mut Meanwhile,
+        buffer: *mut u8,
+    ) {
+        let (word, depth) = (self.tools.word(), &self.packed_depth.as_deref().unwrap_or_default()[..steps.lhs.len()]);
+        let pack = if word == 4 { pack_tiles::<u32> } else { pack_tiles::<u64> };
+        let packed_rows = Rows::even(TILE_ROWS, Offsets { lhs: word as isize, ..Offsets::default() }).lhs;
+        let mut calls = TileCalls::new(self.tools.kernels, panels, depth, Some(0));
+        calls.also_do(meanwhile);
+        let (mut tiles, mut group) = (grid.row_tiles(rows.clone()), [Default::default(); PACKED_TILES]);
+        loop {
+            let count =
+                group.iter_mut().map_while(|slot| tiles.next(1).map(|(tile, &rows, _)| *slot = (tile, rows))).count();
+            if count == 0 {
+                return;
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                pack(at.lhs, &group[..count], steps.lhs, buffer);
+                for (index, &(tile, rows)) in group[..count].iter().enumerate() {
+                    let lhs = buffer.add(index * depth.len() * TILE_ROWS * word);
+                    calls.multiply(lhs, (at + tile).out, &Rows { lhs: packed_rows, ..rows }, Axis::ONCE);
+                }
+            }
+        }
+    }
+}
