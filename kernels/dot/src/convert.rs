@@ -75,6 +75,7 @@ pub fn add_words(threads: &Threads, element: Element, total: &mut [u8], parts: &
 }
 
 /// Rounds to nearest, with ties to even. Unlike `bf16::from_f32` it has no branch, so loops vectorize.
+#[inline(always)]
 fn round_to_bf16(value: f32) -> bf16 {
     let bits = value.to_bits();
     let rounded = if value.is_nan() { bits | 0x40_0000 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) };
@@ -85,14 +86,18 @@ fn round_to_bf16(value: f32) -> bf16 {
 ///
 /// # Safety
 /// Both runs must be aligned and in bounds, and nothing else may use the second.
+#[inline(always)]
 pub unsafe fn store_run(element: Element, at: Pointers, run: Axis) {
+    #[inline(always)]
     unsafe fn store<From: Copy, To>(at: Pointers, run: Axis, convert: impl Fn(From) -> To) {
         let dense = Axis::new(run.size, size_of::<From>() as isize, 0, size_of::<To>() as isize);
         // SAFETY: the caller's promise.
         let copy = |at: Pointers| unsafe { at.out.cast::<To>().write(convert(at.lhs.cast::<From>().read())) };
         // With constant strides the loop vectorizes.
         if run.stride == dense.stride {
-            (0..run.size).for_each(|index| copy(at + dense.stride * index));
+            for index in 0..run.size {
+                copy(at + dense.stride * index);
+            }
         } else {
             (0..run.size).for_each(|index| copy(at + run.stride * index));
         }

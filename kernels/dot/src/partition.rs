@@ -8,10 +8,10 @@ use crate::micro::tile::TILE_ROWS;
 /// Less work than this is not worth a thread, whose cache lacks the operands and keeps the results.
 const CYCLES_PER_THREAD: f64 = 30_000.0;
 /// Threads with more work than this take it in several tasks, so that a slow one can be helped.
-const CYCLES_PER_TASK: f64 = 250_000.0;
+const CYCLES_PER_TASK: f64 = 60_000.0;
 const MOST_TASKS_PER_THREAD: usize = 16;
 /// The share of its last task that a thread is expected to finish after the others.
-const STRAGGLE: f64 = 0.1;
+const STRAGGLE: f64 = 0.3;
 
 /// The threads that `cycles` of work can keep busy.
 #[inline]

@@ -187,7 +187,7 @@ impl Product {
     unsafe fn run_staged(
         &self,
         staging: &Staging,
-        Context { threads, .. }: Context<'_>,
+        Context { isa, threads }: Context<'_>,
         arrays: Pointers,
         epilogue: Option<&Epilogue<'_>>,
     ) -> Result<(), OutOfMemory> {
@@ -211,7 +211,10 @@ impl Product {
                     Some((_, transpose)) => {
                         transpose(&Transposition { from: at.lhs, to: at.out, along, across: lines })
                     }
-                    None => store_run(self.out, at, run),
+                    None => isa.vectorize(
+                        #[inline(always)]
+                        move || store_run(self.out, at, run),
+                    ),
                 }
             }
             if let Some(epilogue) = epilogue {

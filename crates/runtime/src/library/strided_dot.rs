@@ -1,7 +1,7 @@
 //! Dot fusions: dots on views of their operands.
 
 use pjrt_cpu_codegen::{DotCall, Shift, View};
-use pjrt_cpu_ir::{Computation, Error, Result, Scalar, Shape, Value};
+use pjrt_cpu_ir::{Computation, ElementType, Error, Result, Scalar, Shape, Value};
 use pjrt_cpu_kernels::dot::{Dot, Layout};
 
 use super::dot::{element, from_kernels, plan};
@@ -40,11 +40,19 @@ impl Start {
 
     fn bytes<'m>(&self, operands: &[&'m [u8]]) -> &'m [u8] {
         let shifted = self.shifts.iter().map(|(operand, shift)| {
-            let bits = operands[*operand].iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
-            match Scalar::from_bits(shift.element, bits) {
-                Scalar::Int(index) => index.clamp(0, shift.largest as i128) as usize * shift.stride,
-                _ => 0,
-            }
+            let bytes = operands[*operand];
+            let index = match shift.element {
+                ElementType::S32 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
+                ElementType::S64 => bytemuck::pod_read_unaligned::<i64>(bytes).into(),
+                element => {
+                    match Scalar::from_bits(element, bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte)))
+                    {
+                        Scalar::Int(index) => index,
+                        _ => 0,
+                    }
+                }
+            };
+            index.clamp(0, shift.largest as i128) as usize * shift.stride
         });
         &operands[self.operand][(self.offset + shifted.sum::<usize>()) * self.element_bytes..]
     }

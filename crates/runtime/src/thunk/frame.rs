@@ -190,7 +190,7 @@ impl Frame<'_> {
     /// # Safety
     /// As for [`Frame::run`].
     unsafe fn call_library(&self, call: &LibraryCall) -> Result<()> {
-        let mut operands = SmallVec::<[&[u8]; 4]>::new();
+        let mut operands = SmallVec::<[&[u8]; 12]>::new();
         let mut results = SmallVec::<[&mut [u8]; 4]>::new();
         // SAFETY: the results and the scratch overlap nothing else, for an operand that shares a result is empty.
         let scratch = unsafe {

@@ -15,10 +15,10 @@ const NEAR_BYTES: usize = 16 << 10;
 const STREAMS: usize = 8;
 const LONGEST_ROW_SUM: usize = 512;
 
-/// Whether the matrices are large, and narrow. Words take so few instructions that enough loads are in flight anyway.
-fn is_fetched_ahead(problem: &Problem, tools: Tools) -> bool {
+/// Whether the matrices are too large for a second-level cache.
+fn is_far(problem: &Problem, tools: Tools) -> bool {
     let [batch, _, columns, depth] = problem.sizes();
-    tools.rhs_is_narrow() && (batch * columns).saturating_mul(depth) > (1 << 20) / tools.rhs_size()
+    (batch * columns).saturating_mul(depth) > (1 << 20) / tools.rhs_size()
 }
 
 /// For a matrix with consecutive columns. A signal under a sliding filter is such a matrix.
@@ -44,8 +44,7 @@ fn build_row_sums(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let depth_block =
         if is_one_panel || is_near { LONGEST_ROW_SUM } else { (NEAR_BYTES / step).clamp(STREAMS, LONGEST_ROW_SUM) };
     let slides = is_dense(&problem.depth, tools.rhs_size(), |stride| stride.rhs);
-    let next_sweep =
-        (is_fetched_ahead(problem, tools) && !is_one_panel && !is_near).then_some((depth_block * step) as isize);
+    let next_sweep = (is_far(problem, tools) && !is_one_panel && !is_near).then_some((depth_block * step) as isize);
     Box::new(RowSums { tools, depth: Depth::new(&problem.depth, depth_block), depth_block, slides, next_sweep })
 }
 
@@ -135,9 +134,9 @@ fn build_inner_products(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let gather = (!is_in_place).then(|| Depth::new(&problem.depth, INNER_DEPTH_BLOCK));
     let [_, rows, columns, depth] = problem.sizes();
     let near_columns = NEAR_BYTES / (depth.clamp(1, INNER_DEPTH_BLOCK) * tools.rhs_size());
-    let column_block = if rows == 1 { columns } else { near_columns.max(1).next_multiple_of(INNER_COLUMNS) };
+    let column_block = if rows == 1 { columns } else { near_columns.max(1).next_multiple_of(2 * INNER_COLUMNS) };
     let runs = matrix_depth(problem);
-    let sweeps = is_fetched_ahead(problem, tools) && runs.is_single();
+    let sweeps = is_far(problem, tools) && runs.is_single();
     Box::new(InnerProductSums { tools, gather, runs, column_block, sweeps })
 }
 
@@ -200,7 +199,11 @@ impl InnerProductSums {
 
 impl Method for InnerProductSums {
     fn grain(&self) -> Grain {
-        Grain { columns: INNER_COLUMNS, row_overhead: 1, column_overhead: if self.gather.is_some() { 16 } else { 1 } }
+        Grain {
+            columns: 2 * INNER_COLUMNS,
+            row_overhead: 1,
+            column_overhead: if self.gather.is_some() { 16 } else { 1 },
+        }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {

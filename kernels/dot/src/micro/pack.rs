@@ -10,6 +10,9 @@ use crate::simd::{Arithmetic, Picks, Register, RegisterOf, Routine, Source, pref
 /// How many steps ahead a source row is prefetched. Rows are too short for the hardware to get going.
 const PREFETCH_STEPS: usize = 4;
 
+/// The tiles whose left rows are packed together.
+pub const PACKED_TILES: usize = 8;
+
 /// A block of the right operand. It becomes panels of `TILE_VECTORS` registers for each step.
 pub struct Pack {
     pub from: *const u8,
@@ -211,7 +214,27 @@ impl<M: Arithmetic> Routine for TransposeKernel<M> {
 pub unsafe fn pack_tiles<Word: Copy>(lhs: *const u8, tiles: &[(Offsets, Rows)], depth: &[isize], to: *mut u8) {
     /// The steps that each tile takes in turn, so that tiles which share cache lines find them there.
     const GROUP: usize = 8;
-    let to = to.cast::<[Word; TILE_ROWS]>();
+    let (to, tile_bytes) = (to.cast::<[Word; TILE_ROWS]>(), size_of::<[Word; TILE_ROWS]>());
+    let follows = |(index, (tile, rows)): (usize, &(Offsets, Rows))| {
+        tile.lhs == tiles[0].0.lhs + (index * tile_bytes) as isize && are_consecutive(&rows.lhs, size_of::<Word>())
+    };
+    if tiles.len() == PACKED_TILES && tiles.iter().enumerate().all(follows) {
+        // As in a transposed matrix, each step of all the tiles is one run.
+        for (step, &offset) in depth.iter().enumerate() {
+            let from = lhs.wrapping_offset(tiles[0].0.lhs + offset);
+            let ahead = depth.get(step + 2 * GROUP).map_or(0, |later| later - offset);
+            for line in 0..=(PACKED_TILES * tile_bytes) / CACHE_LINE {
+                prefetch(from.wrapping_offset(ahead).wrapping_add(line * CACHE_LINE));
+            }
+            for index in 0..PACKED_TILES {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    to.add(index * depth.len() + step).copy_from_nonoverlapping(from.add(index * tile_bytes).cast(), 1)
+                };
+            }
+        }
+        return;
+    }
     for (group, offsets) in depth.chunks(GROUP).enumerate() {
         let next_offsets = depth.get((group + 1) * GROUP..).filter(|next| !next.is_empty());
         let ahead = next_offsets.map_or(0, |next| next[0] - offsets[0]);

@@ -17,6 +17,7 @@ pub struct RowSum {
     pub row_offsets: *const [isize],
     /// Whether each row starts one element after the last, as under a filter that slides along a signal.
     pub slides: bool,
+    /// Only narrow elements are fetched ahead. Words take so few instructions that enough loads are in flight anyway.
     pub sweep: Option<Sweep>,
     pub columns: usize,
     pub accumulate: bool,
@@ -86,7 +87,7 @@ impl<S: Source> RowSumKernel<S> {
             for (weights, rows) in weight_turns.iter().zip(row_turns) {
                 for (set, sums) in sets.iter_mut().enumerate() {
                     let from = matrix.wrapping_offset(rows[set]);
-                    if let Some(sweep) = args.sweep.filter(|_| !PARTIAL) {
+                    if let Some(sweep) = args.sweep.filter(|_| !PARTIAL && S::SIZE < RegisterOf::<S>::WORD) {
                         sweep.fetch(from, column * S::SIZE, N * S::BYTES);
                     }
                     let row = load_row::<S, N, PARTIAL>(from, last_lanes);
@@ -159,12 +160,13 @@ pub struct InnerProducts {
     pub columns: usize,
     /// The offset within a column and the length of each run.
     pub runs: *const [(isize, usize)],
+    /// As in [`RowSum`].
     pub sweep: Option<Sweep>,
     pub out: *mut u8,
     pub accumulate: bool,
 }
 
-/// The columns that [`InnerProducts`] reads side by side.
+/// The columns that [`InnerProducts`] reads side by side, or twice as many if they are short.
 pub const INNER_COLUMNS: usize = 4;
 
 pub struct InnerProductsKernel<S>(PhantomData<S>);
@@ -176,11 +178,18 @@ impl<S: Source> Routine for InnerProductsKernel<S> {
 
     #[inline(always)]
     unsafe fn run(args: &InnerProducts) {
-        let grouped = args.columns - args.columns % INNER_COLUMNS;
         // SAFETY: the columns are in range, and the caller promises the rest.
         unsafe {
-            for group in 0..args.columns / INNER_COLUMNS {
-                let column = group * INNER_COLUMNS;
+            // Short columns gain by sharing the loop's upkeep. Long ones stream better if fewer are read at once.
+            let is_short = matches!(*args.runs, [(_, len)] if len <= 8 * RegisterOf::<S>::LANES);
+            let paired = if is_short { args.columns - args.columns % (2 * INNER_COLUMNS) } else { 0 };
+            for column in (0..paired).step_by(2 * INNER_COLUMNS) {
+                let [a, b, c, d, e, f, g, h] = Self::sums::<{ 2 * INNER_COLUMNS }, 1>(args, column);
+                Self::store(args, column, S::Math::totals([a, b, c, d]));
+                Self::store(args, column + INNER_COLUMNS, S::Math::totals([e, f, g, h]));
+            }
+            let grouped = args.columns - args.columns % INNER_COLUMNS;
+            for column in (paired..grouped).step_by(INNER_COLUMNS) {
                 Self::store(args, column, S::Math::totals(Self::sums::<INNER_COLUMNS, 2>(args, column)));
             }
             for column in grouped..args.columns {
@@ -206,7 +215,7 @@ impl<S: Source> InnerProductsKernel<S> {
             for &(offset, len) in &*args.runs {
                 let (at, mut done) = ((vector, first.wrapping_offset(offset)), 0);
                 while len - done >= SETS * lanes {
-                    if let Some(sweep) = args.sweep {
+                    if let Some(sweep) = args.sweep.filter(|_| S::SIZE < RegisterOf::<S>::WORD) {
                         for index in 0..COLUMNS as isize {
                             let from = at.1.wrapping_offset(index * args.column_step).wrapping_add(done * S::SIZE);
                             sweep.fetch(from, done * S::SIZE, SETS * S::BYTES);

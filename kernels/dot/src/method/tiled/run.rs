@@ -10,11 +10,8 @@ use crate::axes::{Axis, Offsets, Pointers, blocks};
 use crate::method::depth::{Steps, Table};
 use crate::method::{Block, Grain, Grid, Method, Tools};
 use crate::micro::lookahead::Meanwhile;
-use crate::micro::pack::{Pack, pack_tiles};
+use crate::micro::pack::{PACKED_TILES, Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
-
-/// The tiles whose left rows are packed together.
-const PACKED_TILES: usize = 8;
 
 /// Where one thread packs the right operand.
 #[derive(Clone, Copy)]
