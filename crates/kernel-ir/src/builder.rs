@@ -198,17 +198,6 @@ impl Builder {
         self.define(self.depth(), Op::Load(address, mask), ty)
     }
 
-    /// Reads memory that does not change while the kernel runs, and that is readable even if the loops around the
-    /// read never run. The read is hoisted and shared.
-    pub fn load_invariant(&mut self, address: Address, mask: Option<Value>) -> Value {
-        let ty = address.memory.lane_type();
-        let mask = mask.map(|mask| self.mask_for(ty, mask));
-        let lanes = if address.stride == 0 { 0 } else { self.lane_depth };
-        let indices = [Some(address.pointer), address.index].into_iter().flatten().map(|i| self.depth_of_index(i));
-        let depth = indices.chain(mask.map(|mask| self.depth_of(mask))).fold(lanes.max(self.branch_depth), usize::max);
-        self.pure(depth, Op::Load(address, mask), ty)
-    }
-
     /// Reads memory at a different offset in each lane.
     pub fn gather(&mut self, address: Address, offsets: Value, mask: Option<Value>) -> Value {
         let ty = address.memory.lane_type();

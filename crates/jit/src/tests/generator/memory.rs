@@ -63,7 +63,7 @@ impl Generator {
     pub(super) fn load_uniform(&mut self, ty: Type) -> Value {
         let memory = self.memory_for(ty);
         let address = self.new_buffer(memory, 1);
-        self.b.load_invariant(address, None)
+        self.b.load(address, None)
     }
 
     pub(super) fn load(&mut self, ty: Type) -> Value {
