@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Computation, Module, ensure};
+use pjrt_cpu_ir::{Computation, Headroom, Module, ensure};
 
 use crate::guard::with_room;
 use crate::{Error, ErrorKind, Result};
@@ -151,6 +151,8 @@ impl Program {
 
 fn read(format: Format, bytes: &[u8]) -> Result<Module> {
     ensure!(!bytes.trim_ascii().is_empty(), "the program is empty");
+    // Constants are copied as they are decoded.
+    Headroom::require(2 * bytes.len())?;
     let text = || str::from_utf8(bytes).map_err(|error| Error::invalid(format!("the program is not text: {error}")));
     match format {
         Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode(bytes),

@@ -158,3 +158,30 @@ fn bench_explain_and_devices_describe_the_program_and_the_machine() {
     assert!(folder.run("devices --threads 3 --isa portable").stdout.contains("portable, threads: 3"));
     assert_eq!(folder.json("devices --plugin xla-cpu", 0)["devices"][0], json!({ "id": 0, "kind": "cpu" }));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn running_out_of_memory_at_any_stage_is_an_error() {
+    let chain = |line: fn(usize) -> String| (1..20_000).map(line).collect::<String>();
+    let hlo = chain(|n| format!("v{n} = f32[99] add(v{}, v{})\n", n - 1, n / 2));
+    let mlir = chain(|n| format!("%{n} = stablehlo.atan2 %{}, %{} : tensor<99xf32>\n", n - 1, n / 2));
+    let programs = [
+        format!("HloModule m ENTRY main {{ v0 = f32[99] parameter(0) {hlo} }}"),
+        format!("func.func @main(%0: tensor<99xf32>) -> tensor<99xf32> {{ {mlir} return %19999 : tensor<99xf32> }}"),
+        "HloModule m ENTRY main { x = c64[1000003] parameter(0) y = c64[1000003] fft(x), fft_type=FFT, fft_length={1000003} }".into(),
+    ];
+    for program in programs {
+        let folder = Folder::with_program(&program);
+        let runs_within = |megabytes: usize| {
+            let script = format!("ulimit -v {}; exec \"$0\" --threads 1 run program", megabytes << 10);
+            let mut command = Command::new("sh");
+            let output =
+                command.current_dir(&folder.0).args(["-c", &script, env!("CARGO_BIN_EXE_pjrt-run")]).output().unwrap();
+            let message = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success() || message.contains("could not allocate"), "{megabytes} MB: {message}");
+            output.status.success()
+        };
+        let enough = (60..1000).step_by(10).find(|&megabytes| runs_within(megabytes));
+        assert!(enough.is_some_and(|megabytes| megabytes > 60), "{enough:?}");
+    }
+}

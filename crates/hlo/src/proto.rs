@@ -1,7 +1,7 @@
 //! From bytes to messages.
 
-use hlo_proto::HloModuleProto;
-use pjrt_cpu_ir::{Error, Result, ensure};
+use hlo_proto::{HloInstructionProto, HloModuleProto};
+use pjrt_cpu_ir::{Error, Headroom, Result, ensure};
 use pjrt_cpu_stablehlo::limits;
 use prost::Message;
 
@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 1 << 31;
 /// The fewest bytes that an instruction with an opcode and a shape takes.
 const SMALLEST_INSTRUCTION: usize = 8;
 
-/// Only the lengths of a module's lists. It takes no memory for an instruction, where decoding one takes a kilobyte.
+/// Only the lengths of a module's lists. It takes no memory for an instruction, where decoding one takes kilobytes.
 #[derive(Message)]
 struct Outline {
     #[prost(message, repeated, tag = "3")]
@@ -47,6 +47,7 @@ pub fn decode(bytes: &[u8]) -> Result<HloModuleProto> {
     let count = outline.instruction_count().max(outline.computations.len());
     limits::check("the number of instructions", count, MAX_INSTRUCTIONS)?;
     ensure!(count <= bytes.len() / SMALLEST_INSTRUCTION, "malformed HloModuleProto: its instructions are empty");
+    Headroom::default().take(count * size_of::<HloInstructionProto>())?;
     let module = HloModuleProto::decode(bytes).map_err(malformed)?;
     if module.spmd_output_sharding.is_some() || !module.spmd_parameters_shardings.is_empty() {
         return Err(already_partitioned());

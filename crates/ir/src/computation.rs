@@ -175,6 +175,11 @@ impl Computation {
         self.has_side_effect
     }
 
+    /// Whether, as the body of a loop, it returns this slot of the state as it got it.
+    pub fn passes_on(&self, slot: usize) -> bool {
+        self.results()[slot] == self.parameters()[slot]
+    }
+
     /// How deeply regions nest inside it: zero if there are none.
     pub fn depth(&self) -> usize {
         self.depth

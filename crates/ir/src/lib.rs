@@ -18,6 +18,7 @@ mod dimensions;
 mod element;
 mod error;
 mod float_format;
+mod headroom;
 mod infer;
 mod literal;
 mod module;
@@ -33,6 +34,8 @@ pub use dimensions::{Convolution, DotDims, GatherDims, PadDim, ScatterDims, Slic
 pub use element::ElementType;
 pub use error::{Error, ErrorKind, Result};
 pub use float_format::{FloatFormat, Specials};
+#[doc(hidden)]
+pub use headroom::Headroom;
 pub use literal::{Literal, Scalar};
 pub use module::{Donation, Module, Port, Sharding};
 pub use op::{

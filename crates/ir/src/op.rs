@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::{
-    Convolution, CustomCall, Dims, DotDims, GatherDims, Literal, PadDim, ScatterDims, Sharding, SliceDim, WindowDim,
+    Convolution, CustomCall, Dims, DotDims, ElementType, GatherDims, Literal, PadDim, Scalar, ScatterDims, Sharding,
+    SliceDim, WindowDim,
 };
 
 macro_rules! named_enum {
@@ -52,6 +53,25 @@ named_enum! {
         And "and", Or "or", Xor "xor", ShiftLeft "shift_left", ShiftRightArithmetic "shift_right_arithmetic",
         ShiftRightLogical "shift_right_logical", MulHi "mulhi", NextAfter "next_after", Zeta "zeta",
         Polygamma "polygamma",
+    }
+}
+
+impl BinaryOp {
+    /// For a sum, a product, an extreme or a bitwise function, the element that leaves any other as it is.
+    pub fn identity(self, element: ElementType) -> Scalar {
+        let extreme = |sign: f64| match element.real().float_format() {
+            Some(format) if format.decode(format.encode(f64::INFINITY)).is_infinite() => (sign * f64::INFINITY).into(),
+            Some(format) => (sign * format.decode(format.max_finite_bits())).into(),
+            None => Scalar::Int(if sign < 0.0 { element.integer_range().0 } else { element.integer_range().1 }),
+        };
+        match self {
+            Self::Add if element.real().is_float() => Scalar::Complex(-0.0, -0.0),
+            Self::Multiply => Scalar::Int(1),
+            Self::And => Scalar::Int(-1),
+            Self::Maximum => extreme(-1.0),
+            Self::Minimum => extreme(1.0),
+            _ => Scalar::Int(0),
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Short ways to emit common operations, and to recognise common values.
 
-use std::sync::Arc;
-
 use pjrt_cpu_ir::{
     BinaryOp, Builder, Computation, Dims, Direction, ElementType, Instruction, Literal, Op, Scalar, Shape, Shapes,
     SliceDim, UnaryOp, Value, ValueMap, Values,
@@ -184,11 +182,16 @@ impl Rewriter {
 
     /// Sums over these axes.
     pub fn sum(&mut self, value: Value, axes: &[usize]) -> Option<Value> {
+        self.reduce(BinaryOp::Add, value, 0.into(), axes)
+    }
+
+    /// Folds these axes, if the function is defined for the type.
+    pub fn reduce(&mut self, op: BinaryOp, value: Value, initial: Scalar, axes: &[usize]) -> Option<Value> {
         let shape = self.shape(value).clone();
-        let region = Builder::new().binary_region(BinaryOp::Add, shape.element)?;
-        let zero = self.splat(&Shape::scalar(shape.element), 0);
+        let region = Builder::new().binary_region(op, shape.element)?;
+        let initial = self.splat(&Shape::scalar(shape.element), initial);
         let shapes = Shapes::from_buf([Shape::new(shape.element, &shape.sizes_of(&shape.other_axes(axes)))]);
-        Some(self.emit_many(Op::Reduce(Dims::from_slice(axes)), &[value, zero], vec![Arc::clone(&region)], shapes)[0])
+        Some(self.emit_many(Op::Reduce(Dims::from_slice(axes)), &[value, initial], vec![region], shapes)[0])
     }
 
     /// Emits a pointwise instruction again, on operands of other dimensions.

@@ -28,7 +28,7 @@ mod survey;
 
 use std::time::{Duration, Instant};
 
-use pjrt_cpu_ir::{Computation, Error, Result, verify};
+use pjrt_cpu_ir::{Computation, Error, ErrorKind, Headroom, Result, verify};
 
 pub use devices::{Merged, merge_devices, shard_shape};
 pub use expand::NEXT_SEED;
@@ -37,6 +37,9 @@ use survey::Survey;
 
 /// The most rounds of rewriting.
 const MAX_ROUNDS: usize = 4;
+
+/// About the most memory that the later stages take for an instruction.
+const COMPILED_BYTES: usize = 6 << 10;
 
 /// A function that is told the name of each pass and the time that it took.
 pub type Observer<'a> = &'a dyn Fn(&str, Duration);
@@ -86,6 +89,11 @@ pub fn optimize(computation: &Computation, options: &Options) -> Result<Computat
         current = options.run("simplify", || rewrite(&session, &current))?;
     }
     let checked = options.run("verify", || verify(&current));
-    checked.map_err(|error| Error::internal(format!("the simplifier made a malformed program: {error}")))?;
+    checked.map_err(|error| match error.kind() {
+        // An array that was within the limits may be beyond them once it is widened.
+        ErrorKind::ResourceExhausted => error,
+        _ => Error::internal(format!("the simplifier made a malformed program: {error}")),
+    })?;
+    Headroom::require(Survey::default().of_program(&current, 1).map_or(0, |summary| summary.size) * COMPILED_BYTES)?;
     Ok(current)
 }

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{
-    Computation, ElementType, Error, Instruction, Location, Op, Region, Result, Shape, Shapes, Value, ValueMap, Values,
+    Computation, ElementType, Error, Headroom, Instruction, Location, Op, Region, Result, Shape, Shapes, Value,
+    ValueMap, Values,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -17,6 +18,9 @@ use crate::range::Range;
 
 /// How deeply rules may call one another. It bounds the stack, and the work for one instruction.
 const MAX_RULE_DEPTH: usize = 32;
+
+/// About the memory that an emitted instruction takes, with its entries in the tables.
+const NODE_BYTES: usize = 3 * size_of::<Instruction>();
 
 /// What the rewriters of one program and its regions share.
 #[derive(Default)]
@@ -63,6 +67,9 @@ pub struct Rewriter {
     location: Location,
     depth: usize,
     error: Option<Error>,
+    /// It counts the first `counted` nodes.
+    headroom: Headroom,
+    counted: usize,
 }
 
 /// One round over a computation.
@@ -116,6 +123,8 @@ impl Rewriter {
                 map.push(&[]);
                 continue;
             }
+            let counted = std::mem::replace(&mut self.counted, self.nodes.len());
+            self.headroom.take((self.counted - counted) * NODE_BYTES)?;
             let operands = map.all(&source.operands);
             self.location = match (&*self.session.scope.borrow(), source.location.as_str()) {
                 (Some(scope), Some(own)) => Location::new(format!("{scope}/{own}")),

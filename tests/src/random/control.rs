@@ -1,6 +1,6 @@
 //! Steps with regions, and random bits.
 
-use pjrt_cpu_ir::{Direction, ElementType, Op, RngAlgorithm, Shape, Value};
+use pjrt_cpu_ir::{BinaryOp, Direction, ElementType, Op, RngAlgorithm, Shape, Value};
 
 use super::{Generator, elementwise};
 
@@ -65,6 +65,61 @@ pub(super) fn while_loop(g: &mut Generator) -> Value {
     });
     let results = g.push(Op::While, &operands, vec![condition, body]);
     keep_all(g, &results[1..])
+}
+
+/// A counted loop with work that depends only on the counter. That feeds a recurrence, a total and rows of an array.
+pub(super) fn mapped_loop(g: &mut Generator) -> Value {
+    let item = g.pick();
+    let item = g.shape(item);
+    if g.depth > 0 || !(1..=200).contains(&item.count()) {
+        return elementwise::binary(g);
+    }
+    let (trips, spare, axis) = (g.choose(&[8, 9, 17, 33, 40]), g.choose(&[0, 0, 3]), g.rng.usize(..=item.rank()));
+    let with_rows = |rows: usize| Shape::new(item.element, &[&item.dims[..axis], &[rows], &item.dims[axis..]].concat());
+    let (start, step) = g.choose(&[(0, 1), (0, 1), (2, 1), (-2, 1), (trips - 1, -1), (0, 2)]);
+    let counted = g.choose(&[ElementType::S32, ElementType::S64, ElementType::S8]);
+    let (counter, table) = (g.builder.splat(&Shape::scalar(counted), start), with_rows((trips + spare) as usize));
+    let summed = g.choose(&[ElementType::S32, ElementType::U8, ElementType::S64, ElementType::F32, ElementType::Pred]);
+    let state = [
+        counter,
+        g.argument(table.clone()),
+        g.pick(),
+        g.like(&item),
+        g.like(&item.with_element(summed)),
+        g.like(&table),
+    ];
+    let shapes = state.map(|value| g.shape(value));
+    let condition = g.region(&shapes, |g, state| {
+        let end = g.builder.splat_like(state[0], start + step * trips);
+        vec![g.builder.compare(if step > 0 { Direction::Lt } else { Direction::Gt }, state[0], end)]
+    });
+    let body = g.region(&shapes, |g, state| {
+        let &[counter, table, fixed, carried, total, written] = state else { unreachable!("the state has six parts") };
+        let [zero, step, last] = [0, step, trips - 1].map(|number| g.builder.splat_like(counter, number));
+        let (row, backwards) = (with_rows(1), g.builder.sub(last, counter));
+        let [read_at, written_at] = [(); 2].map(|()| {
+            let mut starts = vec![zero; row.rank()];
+            starts[axis] = g.choose(&[counter, counter, backwards]);
+            starts
+        });
+        let input = g.builder.dynamic_slice(table, &read_at, &row.dims);
+        g.pool = vec![counter, fixed, g.builder.reshape(input, &item.dims)];
+        let [forcing, term, output] =
+            [item.element, summed, item.element].map(|element| body(g, &[item.with_element(element)])[0]);
+        let joins: &[BinaryOp] = match summed {
+            ElementType::F32 => &[BinaryOp::Maximum, BinaryOp::Minimum, BinaryOp::Add],
+            _ => {
+                &[BinaryOp::Maximum, BinaryOp::Minimum, BinaryOp::Add, BinaryOp::Multiply, BinaryOp::And, BinaryOp::Xor]
+            }
+        };
+        let (join, output) = (g.choose(joins), g.builder.reshape(output, &row.dims));
+        g.pool = vec![counter, forcing, carried];
+        let carried = if g.chance(30) { carried } else { body(g, std::slice::from_ref(&item))[0] };
+        let written = g.builder.dynamic_update_slice(written, output, &written_at);
+        vec![g.builder.add(counter, step), table, fixed, carried, g.builder.binary(join, total, term), written]
+    });
+    let results = g.push(Op::While, &state, vec![condition, body]);
+    keep_all(g, &[results[0], results[3], results[4], results[5]])
 }
 
 pub(super) fn case(g: &mut Generator) -> Value {

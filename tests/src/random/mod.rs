@@ -56,6 +56,7 @@ const STEPS: &[(usize, Step)] = &[
     (2, linear::convolution),
     (1, linear::transform_or_solve),
     (3, control::while_loop),
+    (2, control::mapped_loop),
     (2, control::case),
     (1, control::map_or_barrier),
     (1, control::random_bits),
@@ -103,6 +104,7 @@ const LOOP_STEPS: &[(usize, Step)] = &[
     (1, reduction::sort),
     (4, linear::dot),
     (4, control::while_loop),
+    (5, control::mapped_loop),
     (2, control::case),
     (4, patterns::scan),
 ];

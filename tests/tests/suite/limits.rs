@@ -79,3 +79,19 @@ fn stray_bytes_in_text_get_the_errors_of_text() {
         assert!(error.message().contains(reason), "{error}");
     }
 }
+
+#[test]
+fn a_stride_far_beyond_the_operand_takes_no_memory() {
+    let text = "larger { a = s32[] parameter(0) b = s32[] parameter(1) keep = pred[] compare(a, b), direction=GE }
+        sum { a = s32[] parameter(0) b = s32[] parameter(1) c = s32[] add(a, b) }
+        ENTRY main { x = s32[3] parameter(0) source = s32[1] constant({7}) zero = s32[] constant(0)
+        y = s32[3] select-and-scatter(x, source, zero), window={size=2 stride=1099511627776}, select=larger, scatter=sum }";
+    assert_eq!(compile(text).unwrap().run([&[1, 5, 9]]).unwrap()[0].as_slice::<i32>().unwrap(), [0, 7, 0]);
+}
+
+#[test]
+fn an_array_that_is_too_large_once_widened_is_a_limit() {
+    let text = "main { a = f16[2,18014398509481984] parameter(0) b = f16[18014398509481984,2] parameter(1)
+        c = s32[2,2] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0} }";
+    assert_exhausted(compile(text), "above the limit");
+}

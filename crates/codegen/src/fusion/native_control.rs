@@ -100,7 +100,7 @@ fn suits_scalars(region: &Computation) -> bool {
 /// Adds the fusion and returns the instruction's results, or returns `None` if it does not qualify.
 pub(super) fn try_fuse(builder: &mut Builder, instruction: &Instruction) -> Result<Option<Values>> {
     let (body, operands) = (&instruction.regions[instruction.regions.len() - 1], &instruction.operands);
-    let is_invariant = |k: usize| instruction.op == Op::While && body.results()[k] == body.parameters()[k];
+    let is_invariant = |k: usize| instruction.op == Op::While && body.passes_on(k);
     let changed: Vec<usize> = (0..instruction.shapes.len()).filter(|&k| !is_invariant(k)).collect();
     if changed.is_empty() || instruction.has_side_effect() {
         return Ok(None);

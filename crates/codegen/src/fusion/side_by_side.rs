@@ -114,9 +114,7 @@ fn add_group(
         (Builder::new(), Values::new(), Vec::new(), Values::new());
     for &member in members {
         let instruction = &computation.instructions()[member];
-        let is_kept = |k: usize| {
-            instruction.op == Op::While && instruction.regions[1].results()[k] == instruction.regions[1].parameters()[k]
-        };
+        let is_kept = |k: usize| instruction.op == Op::While && instruction.regions[1].passes_on(k);
         let (kept, changed): (Vec<usize>, Vec<usize>) = (0..instruction.shapes.len()).partition(|&k| is_kept(k));
         let own: Values = instruction.operands.iter().map(|operand| made[operand]).collect();
         made.extend(kept.into_iter().map(|k| (Value::new(member, k), own[k])));

@@ -1,6 +1,6 @@
 //! What the body of a reduction does, and whether its elements may be taken in any order.
 
-use pjrt_cpu_ir::{BinaryOp, Computation, Direction, ElementType, Instruction, Op, Region, Scalar, UnaryOp, Value};
+use pjrt_cpu_ir::{BinaryOp, Computation, Direction, ElementType, Instruction, Op, Region, UnaryOp, Value};
 
 use super::{Graph, NodeId, Nodes};
 
@@ -18,23 +18,6 @@ pub(crate) enum Combiner {
 /// Narrow floats are folded in `f32`, and rounded once at the end.
 pub(super) fn accumulator_type(element: ElementType) -> ElementType {
     if element.is_float() && element.bits() < 32 { ElementType::F32 } else { element }
-}
-
-/// The element that a commutative function leaves the other alone with.
-pub(crate) fn identity(op: BinaryOp, element: ElementType) -> Scalar {
-    let is_float = element.real().is_float();
-    let [lowest, highest] = match is_float {
-        true => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::Float),
-        false => <[i128; 2]>::from(element.integer_range()).map(Scalar::Int),
-    };
-    match op {
-        BinaryOp::Add if is_float => Scalar::Complex(-0.0, -0.0),
-        BinaryOp::Multiply => Scalar::Int(1),
-        BinaryOp::And => Scalar::Int(-1),
-        BinaryOp::Maximum => lowest,
-        BinaryOp::Minimum => highest,
-        _ => Scalar::Int(0),
-    }
 }
 
 impl Combiner {
@@ -82,7 +65,7 @@ impl Combiner {
         let like = self.widen(graph, initial);
         ops.iter()
             .zip(like)
-            .map(|(&op, like)| graph.constant(graph.element(like), identity(op, graph.element(like))))
+            .map(|(&op, like)| graph.constant(graph.element(like), op.identity(graph.element(like))))
             .collect()
     }
 
@@ -131,7 +114,7 @@ impl Combiner {
 }
 
 fn combine(graph: &mut Graph, op: BinaryOp, accumulator: NodeId, element: NodeId) -> NodeId {
-    let neutral = graph.constant(graph.element(element), identity(op, graph.element(element)));
+    let neutral = graph.constant(graph.element(element), op.identity(graph.element(element)));
     if accumulator == neutral { element } else { graph.binary(op, accumulator, element) }
 }
 

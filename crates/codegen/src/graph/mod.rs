@@ -16,7 +16,7 @@ mod trace_folds;
 mod trace_indexing;
 
 pub(crate) use affine::{Affine, Index, greatest_common_divisor};
-pub(crate) use combiner::{Combiner, identity, monoid};
+pub(crate) use combiner::{Combiner, monoid};
 pub(crate) use emit::Emitter;
 pub(crate) use interior::Interior;
 use pjrt_cpu_ir::{BinaryOp, ElementType, Op, Region, Scalar};

@@ -45,7 +45,7 @@ pub(super) fn while_loop(
     let (condition, body) = (&instruction.regions[0], &instruction.regions[1]);
     let carry = |(k, (operand, shape)): (usize, (&Storage, &Shape))| {
         let stays = shape.count() > SMALL && !matches!(operand, Storage::Registers(_));
-        if stays || body.results()[k] == body.parameters()[k] {
+        if stays || body.passes_on(k) {
             return Carried::Fixed(operand.clone());
         }
         let initial = elements(b, operand, shape);

@@ -6,7 +6,7 @@ mod attributes;
 mod shapes;
 
 use hlo_proto::{AliasEntryProto, BufferDonorEntryProto, HloComputationProto, HloInstructionProto, HloModuleProto};
-use pjrt_cpu_ir::{Error, Result};
+use pjrt_cpu_ir::{Error, Headroom, Result};
 use pjrt_cpu_stablehlo::internal::{Scan, Scanner};
 use pjrt_cpu_stablehlo::limits::{self, MAX_PROGRAM_BYTES};
 use rustc_hash::FxHashMap;
@@ -17,7 +17,14 @@ use crate::{MAX_INSTRUCTIONS, already_partitioned};
 pub fn parse(source: &str) -> Result<HloModuleProto> {
     limits::check("the size of the program", source.len(), MAX_PROGRAM_BYTES)?;
     let (computations, instructions, positions) = Default::default();
-    let mut parser = Parser { text: Scanner::new(source), computations, instructions, positions, instruction_count: 0 };
+    let mut parser = Parser {
+        text: Scanner::new(source),
+        computations,
+        instructions,
+        positions,
+        instruction_count: 0,
+        headroom: Headroom::default(),
+    };
     let mut module = HloModuleProto::default();
     if parser.text.eat_word("HloModule") {
         parser.header(&mut module)?;
@@ -44,6 +51,7 @@ struct Parser<'a> {
     /// Where each name is among them.
     positions: FxHashMap<&'a str, usize>,
     instruction_count: usize,
+    headroom: Headroom,
 }
 
 impl<'a> Scan<'a> for Parser<'a> {
@@ -173,6 +181,7 @@ impl<'a> Parser<'a> {
     fn add(&mut self, instruction: HloInstructionProto) -> Result<usize> {
         self.instruction_count += 1;
         limits::check("the number of instructions", self.instruction_count, MAX_INSTRUCTIONS)?;
+        self.headroom.take(size_of::<HloInstructionProto>())?;
         self.instructions.push(instruction);
         Ok(self.instructions.len() - 1)
     }

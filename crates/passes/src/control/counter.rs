@@ -8,8 +8,15 @@ use crate::rewriter::Rewriter;
 /// A scalar integer that starts at a known value, and moves by a known step.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Counter {
-    start: i128,
-    step: i128,
+    pub start: i128,
+    pub step: i128,
+}
+
+impl Counter {
+    /// Its value after so many trips, before any wrapping. It saturates far beyond every integer type.
+    pub fn after(self, trips: usize) -> i128 {
+        self.start.saturating_add(self.step.saturating_mul(trips as i128))
+    }
 }
 
 /// What can be told about a loop before it is rewritten.
@@ -26,8 +33,7 @@ fn parameter_index(region: &Computation, value: Value) -> Option<usize> {
 
 impl LoopFacts {
     pub fn new(outer: &Rewriter, condition: &Computation, body: &Computation, initial: &[Value]) -> Self {
-        let unchanged =
-            |slot: usize| body.results()[slot] == body.parameters()[slot] || outer.shape(initial[slot]).count() == 0;
+        let unchanged = |slot: usize| body.passes_on(slot) || outer.shape(initial[slot]).count() == 0;
         let mut facts =
             Self { is_invariant: (0..initial.len()).map(unchanged).collect(), counters: Vec::new(), trips: None };
         facts.counters = (0..initial.len()).map(|slot| facts.counter(outer, body, initial, slot)).collect();

@@ -14,14 +14,14 @@ const MAX_GROWTH: usize = 2;
 /// For each instruction that can leave the body, the number of elements in memory behind it.
 fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
     let mut footprints: Vec<Option<usize>> = Vec::new();
-    for (position, node) in body.instructions().iter().enumerate() {
+    for node in body.instructions() {
         let own: usize = node.shapes.iter().map(|shape| shape.count()).fold(0, usize::saturating_add);
         let read = node
             .operands
             .iter()
             .try_fold(0usize, |sum, value| Some(sum.saturating_add(footprints[value.instruction()]?)));
         footprints.push(match node.op {
-            Op::Parameter(slot) => (body.results()[slot].instruction() == position).then_some(own),
+            Op::Parameter(slot) => body.passes_on(slot).then_some(own),
             Op::Constant(_) => Some(own),
             _ if is_free(&node.op) => read,
             Op::Barrier | Op::AfterAll => None,

@@ -6,6 +6,7 @@ use pjrt_cpu_ir::{Computation, Instruction, Op, Result, Value, Values};
 use rustc_hash::FxHashMap;
 
 use super::counter::LoopFacts;
+use super::split::Loop;
 use super::{Argument, Inputs, cost};
 use crate::range::Range;
 use crate::rewriter::Rewriter;
@@ -46,11 +47,16 @@ impl Rewriter {
 
         let mut state = inputs.values;
         let runs = facts.trips.is_some_and(|trips| trips.low > 0);
-        let regions = self.hoist(condition, body, &mut state, runs)?.map(Arc::new).to_vec();
-        let shapes = state.iter().map(|&value| self.shape(value).clone()).collect();
-        let results = self.emit_many(Op::While, &state, regions, shapes);
+        let [condition, body] = self.hoist(condition, body, &mut state, runs)?;
+        let mut repeat = Loop { condition, body, state };
+        let counters: Vec<_> = carried.iter().map(|&slot| facts.counters[slot]).collect();
+        let trips = facts.trips.and_then(Range::point).and_then(|trips| u32::try_from(trips).ok());
+        let finals = trips.map_or(Ok(Vec::new()), |trips| self.split(&mut repeat, &counters, trips as usize))?;
+        let shapes = repeat.state.iter().map(|&value| self.shape(value).clone()).collect();
+        let results =
+            self.emit_many(Op::While, &repeat.state, [repeat.condition, repeat.body].map(Arc::new).to_vec(), shapes);
         let result = |argument: &Argument| match *argument {
-            Argument::Passed(index) => results[index],
+            Argument::Passed(index) => finals.get(index).copied().flatten().unwrap_or(results[index]),
             Argument::Outer(value) => value,
         };
         Ok(arguments.iter().map(result).collect())

@@ -4,6 +4,7 @@ mod case;
 mod counter;
 mod hoist;
 mod loops;
+mod split;
 
 use pjrt_cpu_ir::{Computation, Op, Result, Value, Values};
 use rustc_hash::FxHashMap;

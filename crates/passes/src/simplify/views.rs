@@ -160,7 +160,7 @@ impl Rewriter {
         }
     }
 
-    pub(super) fn reverse(&mut self, value: Value, axes: Dims) -> Value {
+    pub fn reverse(&mut self, value: Value, axes: Dims) -> Value {
         self.emit(Op::Reverse(axes), &[value], self.shape(value).clone())
     }
 }

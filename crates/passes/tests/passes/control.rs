@@ -1,7 +1,7 @@
 //! Rewrites of loops and cases.
 
 use pjrt_cpu_ir::ElementType::{F32, S32};
-use pjrt_cpu_ir::{Builder, Computation, Direction, Instruction, Op, Shape, UnaryOp, Value, Values};
+use pjrt_cpu_ir::{BinaryOp, Builder, Computation, Direction, Instruction, Op, Shape, UnaryOp, Value, Values};
 
 use crate::{assert_leaves, operations, optimized, parameter, region};
 
@@ -64,12 +64,83 @@ fn the_range_of_a_counter_decides_comparisons() {
         let body = |b: &mut Builder, state: &[Value]| {
             let zero = b.splat_like(state[0], 0);
             let is_negative = b.compare(Direction::Lt, state[0], zero);
-            let term = b.select(is_negative, zero, state[0]);
+            let term = b.select(is_negative, zero, state[1]);
             vec![b.add(state[1], term)]
         };
         repeat(b, 100, &[total], body)[0]
     });
     assert_eq!(operations(&the_loop(&after).regions[1]), ["add", "add"]);
+}
+
+/// The row of a table that the counter names.
+fn row(b: &mut Builder, table: Value, counter: Value) -> Value {
+    let (zero, width) = (b.splat_like(counter, 0), b.shape(table).dims[1]);
+    let row = b.dynamic_slice(table, &[counter, zero], &[1, width]);
+    b.reshape(row, &[width])
+}
+
+#[test]
+fn a_loop_that_only_maps_rows_vanishes() {
+    assert_leaves(&["exponential"], |b| {
+        let state = [parameter(b, F32, &[100, 3]), parameter(b, F32, &[100, 3])];
+        let body = |b: &mut Builder, state: &[Value]| {
+            let (input, zero) = (row(b, state[1], state[0]), b.splat_like(state[0], 0));
+            let output = b.unary(UnaryOp::Exp, input);
+            let output = b.reshape(output, &[1, 3]);
+            vec![state[1], b.dynamic_update_slice(state[2], output, &[state[0], zero])]
+        };
+        repeat(b, 100, &state, body)[1]
+    });
+}
+
+#[test]
+fn a_total_leaves_a_loop_only_if_its_order_cannot_matter() {
+    type Body = fn(&mut Builder, &[Value]) -> Vec<Value>;
+    fn join(b: &mut Builder, state: &[Value], op: BinaryOp) -> Vec<Value> {
+        let term = row(b, state[1], state[0]);
+        vec![state[1], b.binary(op, state[2], term)]
+    }
+    let [sum, largest]: [Body; 2] =
+        [|b, state| join(b, state, BinaryOp::Add), |b, state| join(b, state, BinaryOp::Maximum)];
+    for (element, body, left) in
+        [(S32, sum, &["reduce", "add"][..]), (F32, largest, &["reduce", "maximum"]), (F32, sum, &["while"])]
+    {
+        assert_leaves(left, |b| {
+            let state = [parameter(b, element, &[100, 3]), parameter(b, element, &[3])];
+            repeat(b, 100, &state, body)[1]
+        });
+    }
+}
+
+#[test]
+fn the_products_of_a_recurrences_inputs_become_one() {
+    let after = optimized(|b| {
+        let state = [parameter(b, F32, &[50, 32]), parameter(b, F32, &[32, 5]), parameter(b, F32, &[5])];
+        let body = |b: &mut Builder, state: &[Value]| {
+            let input = row(b, state[1], state[0]);
+            let forcing = b.matmul(input, state[2]);
+            vec![state[1], state[2], b.sub(forcing, state[3])]
+        };
+        repeat(b, 50, &state, body)[2]
+    });
+    assert_eq!(operations(&after), ["dot_general", "while"]);
+    assert!(!operations(&the_loop(&after).regions[1]).contains(&"dot_general"), "{after}");
+}
+
+#[test]
+fn work_stays_in_a_loop_if_all_trips_would_take_much_memory() {
+    let before = crate::program(|b| {
+        let state = [parameter(b, F32, &[5000, 1]), parameter(b, F32, &[5000]), parameter(b, F32, &[])];
+        let body = |b: &mut Builder, state: &[Value]| {
+            let point = row(b, state[1], state[0]);
+            let (point, start) = (b.broadcast(point, &[5000], &[0]), b.splat_like(state[3], 0));
+            let products = b.mul(point, state[2]);
+            let term = b.reduce(BinaryOp::Add, products, start, &[0]);
+            vec![state[1], state[2], b.binary(BinaryOp::Maximum, state[3], term)]
+        };
+        repeat(b, 5000, &state, body)[2]
+    });
+    assert_eq!(operations(&crate::optimize(&before, &crate::Options::default()).unwrap()), ["while"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod properties;
 mod tables;
 mod types;
 
-use pjrt_cpu_ir::{Error, Location, Result};
+use pjrt_cpu_ir::{Error, Headroom, Location, Result};
 
 use self::cursor::{Cursor, entry, malformed};
 use self::tables::Tables;
@@ -70,6 +70,7 @@ struct Parser<'a> {
     scope: Scope,
     region_depth: usize,
     attribute_depth: usize,
+    headroom: Headroom,
     /// The values reserved and the attributes copied so far, which a small file could make many.
     expansion: usize,
 }
@@ -86,7 +87,8 @@ impl<'a> Parser<'a> {
 
     fn expand(&mut self, amount: usize) -> Result<()> {
         self.expansion += amount;
-        limits::check("the number of values and attributes", self.expansion, MAX_VALUES)
+        limits::check("the number of values and attributes", self.expansion, MAX_VALUES)?;
+        self.headroom.take(amount * size_of::<Type>())
     }
 
     fn block(&mut self, cursor: &mut Cursor<'a>) -> Result<Block<'a>> {
@@ -123,6 +125,7 @@ impl<'a> Parser<'a> {
     }
 
     fn operation(&mut self, cursor: &mut Cursor<'a>) -> Result<Operation<'a>> {
+        self.headroom.take(2 * size_of::<Operation>())?;
         let kind = *entry(&self.tables.operation_kinds, cursor.index()?, "operation name")?;
         let parts = cursor.byte()?;
         let location = self.location(cursor.index()?)?;

@@ -16,7 +16,7 @@ mod table;
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, Error, Module, Region, Result, Shapes, Values, ensure};
+use pjrt_cpu_ir::{Builder, Computation, Error, Headroom, Module, Region, Result, Shapes, Values, ensure};
 use rustc_hash::FxHashMap;
 
 pub use self::custom_call::TYPED_FFI;
@@ -67,6 +67,7 @@ struct Lowering<'a> {
     bindings: Vec<Option<Values>>,
     depth: usize,
     array_count: usize,
+    headroom: Headroom,
     /// Whether the error on its way out already names an operation.
     error_has_operation: bool,
 }
@@ -90,6 +91,7 @@ impl<'a> Lowering<'a> {
             bindings,
             depth: 0,
             array_count: 0,
+            headroom: Headroom::default(),
             error_has_operation: false,
         })
     }
@@ -178,7 +180,8 @@ impl<'a> Lowering<'a> {
 
     fn count_arrays(&mut self, count: usize) -> Result<()> {
         self.array_count += count;
-        limits::check("the number of arrays that operations take and give", self.array_count, MAX_VALUES)
+        limits::check("the number of arrays that operations take and give", self.array_count, MAX_VALUES)?;
+        self.headroom.take(count * 2 * size_of::<Shapes>())
     }
 
     /// Counts memory that a shared attribute takes anew each time it is used, in units of an array's bookkeeping.

@@ -10,7 +10,7 @@ mod sdy;
 mod structured;
 mod types;
 
-use pjrt_cpu_ir::{Error, Result};
+use pjrt_cpu_ir::{Error, Headroom, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -58,6 +58,7 @@ struct Parser<'a> {
     type_aliases: FxHashMap<&'a str, Type>,
     region_depth: usize,
     attribute_depth: usize,
+    headroom: Headroom,
     /// Whether the error on its way out already names an operation.
     error_has_operation: bool,
 }
@@ -79,6 +80,7 @@ impl<'a> Parser<'a> {
             type_aliases: FxHashMap::default(),
             region_depth: 0,
             attribute_depth: 0,
+            headroom: Headroom::default(),
             error_has_operation: false,
         }
     }
@@ -118,6 +120,7 @@ impl<'a> Parser<'a> {
     }
 
     fn operation(&mut self) -> Result<Operation<'a>> {
+        self.headroom.take(2 * size_of::<Operation>())?;
         let names = self.result_names()?;
         let mut op = Operation { offset: self.text.offset(), location: self.text.location(), ..Operation::default() };
         let is_generic = self.text.sees("\"");

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{
-    BinaryOp, Builder, Computation, Direction, ElementType, Instruction, Literal, Op, Region, Result, Scalar, Shape,
-    UnaryOp, Value, Values, WindowDim,
+    BinaryOp, Builder, Computation, Direction, ElementType, Instruction, Literal, Op, Region, Result, Shape, UnaryOp,
+    Value, Values, WindowDim,
 };
 
 /// A call that gives the same results as an instruction, if it cannot be written as it is.
@@ -79,23 +79,9 @@ fn scan(builder: &mut Builder, input: Value, axis: usize, reverse: bool, combine
     let mut window = vec![WindowDim::UNIT; shape.rank()];
     window[axis].size = shape.dims[axis];
     *(if reverse { &mut window[axis].high } else { &mut window[axis].low }) = shape.dims[axis] as i64 - 1;
-    let initial = builder.constant(Literal::scalar(shape.element, identity(combine, shape.element)));
+    let initial = builder.constant(Literal::scalar(shape.element, combine.identity(shape.element)));
     let regions = builder.binary_region(combine, shape.element).into_iter().collect();
     builder.push_inferred(Op::ReduceWindow(window), &[input, initial], regions, &[])[0]
-}
-
-fn identity(combine: BinaryOp, element: ElementType) -> Scalar {
-    let extreme = |sign: f64| match element.float_format() {
-        Some(format) if format.decode(format.encode(f64::INFINITY)).is_infinite() => (sign * f64::INFINITY).into(),
-        Some(format) => (sign * format.decode(format.max_finite_bits())).into(),
-        None => Scalar::Int(if sign < 0.0 { element.integer_range().0 } else { element.integer_range().1 }),
-    };
-    match combine {
-        BinaryOp::Maximum => extreme(-1.0),
-        BinaryOp::Minimum => extreme(1.0),
-        BinaryOp::Multiply => 1.into(),
-        _ => Scalar::Complex(-0.0, -0.0),
-    }
 }
 
 /// The smallest values along the last axis and their indices, as the start of a stable sort.

@@ -84,11 +84,35 @@ impl Fft {
             output.fill(0);
             return Ok(());
         }
+        if self.transforms.get().is_none() {
+            self.find_room_for_tables()?;
+        }
         let transforms = self.transforms.get_or_init(|| match self.precision {
             Precision::Single => Box::new(Transforms::<f32>::new(self)),
             Precision::Double => Box::new(Transforms::<f64>::new(self)),
         });
         transforms.run(cx, self.width, input, output)
+    }
+
+    /// The planner aborts the process if its tables do not fit, so this reserves their memory first, untouched.
+    fn find_room_for_tables(&self) -> Result<(), OutOfMemory> {
+        let entries = |&len: &usize| {
+            let mut rest = len;
+            for prime in [2, 3, 5, 7, 11] {
+                while rest.is_multiple_of(prime) {
+                    rest /= prime;
+                }
+            }
+            // A large prime factor is transformed as a convolution, which is padded and has tables of its own.
+            len.saturating_mul(if rest == 1 { 4 } else { 16 })
+        };
+        let size = if self.precision == Precision::Single { 8 } else { 16 };
+        let bytes = self.lengths.iter().map(entries).fold(0, usize::saturating_add).saturating_mul(size);
+        let mut reserve = Vec::<u8>::new();
+        reserve.try_reserve_exact(bytes).map_err(|_| OutOfMemory { bytes })?;
+        // The optimizer would drop an allocation that nothing uses.
+        std::hint::black_box(&reserve);
+        Ok(())
     }
 }
 

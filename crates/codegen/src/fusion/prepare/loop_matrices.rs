@@ -22,8 +22,7 @@ fn better_transposed(body: &Computation, dot: &Instruction, k: usize) -> Option<
     } else {
         k == 1 && summed == 1 && 2 * rows > columns.min(SHORT_ROW)
     };
-    (is_better && dims.lhs_batch.is_empty() && body.results()[slot] == operand && shape.bytes() <= MOST_BYTES)
-        .then_some(slot)
+    (is_better && dims.lhs_batch.is_empty() && body.passes_on(slot) && shape.bytes() <= MOST_BYTES).then_some(slot)
 }
 
 /// The loop with the transposed matrices as more state, after the rest.

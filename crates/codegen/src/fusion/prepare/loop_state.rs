@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Literal, Op, Region, Result, Shape, Value, Values};
+use rustc_hash::FxHashMap;
 
 use crate::scalar::SMALL;
 
@@ -25,12 +26,12 @@ fn tables(region: &Computation) -> impl Iterator<Item = &Literal> {
 
 /// A `while` or a `case` that gets its regions' tables as operands, after the others.
 pub(super) fn pass_tables(builder: &mut Builder, instruction: &Instruction, operands: &[Value]) -> Result<Instruction> {
-    let mut lifted: Vec<&Literal> = Vec::new();
-    for table in instruction.regions.iter().flat_map(|region| tables(region)) {
-        if !lifted.contains(&table) {
-            lifted.push(table);
-        }
-    }
+    let mut places = FxHashMap::default();
+    let mut lifted: Vec<&Literal> = instruction.regions.iter().flat_map(|region| tables(region)).collect();
+    lifted.retain(|&table| {
+        let next = places.len();
+        *places.entry(table).or_insert(next) == next
+    });
     let mut passed = Instruction { operands: operands.into(), ..instruction.clone() };
     if lifted.is_empty() {
         return Ok(passed);
@@ -41,21 +42,24 @@ pub(super) fn pass_tables(builder: &mut Builder, instruction: &Instruction, oper
         passed.shapes.extend(lifted.iter().map(|table| table.shape().clone()));
     }
     for (number, region) in passed.regions.iter_mut().enumerate() {
-        *region = with_tables(region, &lifted, is_loop && number == 1)?;
+        *region = with_tables(region, &lifted, &places, is_loop && number == 1)?;
     }
     Ok(passed)
 }
 
-fn with_tables(region: &Computation, tables: &[&Literal], returns_them: bool) -> Result<Region> {
+fn with_tables(
+    region: &Computation,
+    tables: &[&Literal],
+    places: &FxHashMap<&Literal, usize>,
+    returns_them: bool,
+) -> Result<Region> {
     let (mut builder, mut map) = (Builder::new(), pjrt_cpu_ir::ValueMap::default());
     let own: Values = region.parameter_shapes().map(|shape| builder.parameter(shape.clone())).collect();
     let passed: Values = tables.iter().map(|table| builder.parameter(table.shape().clone())).collect();
     for instruction in region.instructions() {
         match &instruction.op {
             &Op::Parameter(index) => map.push(&[own[index]]),
-            Op::Constant(literal) if let Some(k) = tables.iter().position(|&table| table == literal) => {
-                map.push(&[passed[k]])
-            }
+            Op::Constant(literal) if let Some(&k) = places.get(literal) => map.push(&[passed[k]]),
             _ => map.push(&builder.copy(instruction, &map.all(&instruction.operands))),
         }
     }

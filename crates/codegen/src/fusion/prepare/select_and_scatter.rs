@@ -10,7 +10,8 @@ use pjrt_cpu_ir::{
     WindowDim,
 };
 
-/// With more windows than this over each element, a scatter does less work.
+/// With more windows than this over each element, or strides that reach this many times beyond the operand, a scatter
+/// does less work.
 const MOST_COVERS: usize = 32;
 /// The position of a window that has seen no element yet.
 const NOWHERE: i64 = -1;
@@ -26,9 +27,13 @@ pub(super) fn expand(
     let covers: Dims =
         window.iter().map(|dim| ((dim.size - 1) * dim.window_dilation + 1).div_ceil(dim.stride)).collect();
     let cover_count = covers.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    let counts = &builder.shape(source).dims;
+    let spread_count =
+        counts.iter().zip(window).map(|(count, dim)| count.saturating_mul(dim.stride)).fold(1, usize::saturating_mul);
+    let is_dense = cover_count <= MOST_COVERS && spread_count / MOST_COVERS <= shape.count();
     let root = combine.definition(combine.results()[0]);
     let op = match root.op {
-        Op::Binary(op) if root.operands[..] == *combine.parameters() && cover_count <= MOST_COVERS => Some(op),
+        Op::Binary(op) if root.operands[..] == *combine.parameters() && is_dense => Some(op),
         _ => None,
     };
 

@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::{Builder, Dims, ElementType, Instruction, Literal, Op, PadDim, Scalar, ScatterDims, Shape, Value};
 use rustc_hash::FxHashSet;
 
-use crate::graph::{identity, monoid};
+use crate::graph::monoid;
 use crate::scalar::SMALL;
 
 /// How many operations behind an update are searched for its target.
@@ -92,7 +92,7 @@ pub(super) fn scatter_in_parts(
         scatter_dims_to_operand_dims: shifted(&dims.scatter_dims_to_operand_dims),
         index_vector_dim: dims.index_vector_dim + 1,
     };
-    let neutral = builder.splat(&Shape::scalar(shape.element), identity(op, shape.element));
+    let neutral = builder.splat(&Shape::scalar(shape.element), op.identity(shape.element));
     let copies = builder.broadcast(neutral, &[&[parts], &shape.dims[..]].concat(), &[]);
     let op_in_parts = Op::Scatter(Box::new(dims));
     let folded = builder.push_inferred(op_in_parts, &[copies, indices, updates], scatter.regions.clone(), &[])[0];

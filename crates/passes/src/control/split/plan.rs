@@ -1,0 +1,212 @@
+//! Decides what leaves a loop.
+
+use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Scalar, UnaryOp, Value};
+
+use super::Loop;
+use super::stack::can_stack;
+use crate::control::counter::Counter;
+use crate::range::{Range, is_discrete};
+
+/// The bytes that a value may take for all trips, and the tables together, unless the loop's own arrays are larger.
+/// People write loops to save memory.
+const BUDGET_BYTES: usize = 4 << 20;
+/// A value of up to so many elements would leave most lanes idle in the loop.
+const SMALL: usize = 64;
+/// The instructions for each element that pay for a table: for a small value, and for one that only gains threads.
+const SMALL_COST: usize = 12;
+const LARGE_COST: usize = 48;
+/// A larger value stays in the cache if it is collected trip by trip.
+const LARGEST_COLLECTED: usize = 1024;
+
+/// What a value of the body depends on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Fixed,
+    /// Which trip it is, and nothing else that changes.
+    PerTrip,
+    /// Earlier trips, or an operation that cannot be done for all at once.
+    Carried,
+}
+
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub kind: Kind,
+    /// The value as a counter, if it is an integer that moves evenly and never wraps.
+    pub line: Option<Counter>,
+    /// About the instructions that each trip spends on the way to it, and the most elements of a value on that way.
+    work: usize,
+    largest: usize,
+}
+
+/// A slot that only collects values.
+pub enum Sink {
+    /// Each trip writes the row after or before the last one's, with the update at this position in the body.
+    Rows { update: usize, axis: usize, first: usize, step: i128 },
+    /// Each trip joins a term to it, in an order that cannot change the result.
+    Total { op: BinaryOp, term: Value },
+}
+
+pub struct Plan {
+    pub trips: usize,
+    /// For each instruction of the body.
+    pub facts: Vec<Facts>,
+    pub sinks: Vec<(usize, Sink)>,
+    /// The values that the loop is to look up, in the body's order.
+    pub tables: Vec<Value>,
+}
+
+impl Plan {
+    /// `None` if nothing gains by leaving.
+    pub fn new(repeat: &Loop, counters: &[Option<Counter>], trips: usize) -> Option<Self> {
+        let body = &repeat.body;
+        let budget = body.parameter_shapes().map(|shape| 2 * shape.bytes()).fold(BUDGET_BYTES, usize::max) / trips;
+        let mut plan = Plan { trips, facts: Vec::new(), sinks: Vec::new(), tables: Vec::new() };
+        for node in body.instructions() {
+            plan.facts.push(plan.learn(body, node, counters, budget));
+        }
+        let mut uses = vec![0usize; body.instructions().len()];
+        let read = body.instructions().iter().flat_map(|node| &node.operands).chain(body.results());
+        read.for_each(|value| uses[value.instruction()] += 1);
+        let tested = repeat.condition.instructions().iter().flat_map(|node| &node.operands);
+        for &value in tested.chain(repeat.condition.results()) {
+            if let Op::Parameter(slot) = repeat.condition.definition(value).op {
+                uses[body.parameters()[slot].instruction()] += 1;
+            }
+        }
+        let mut stays = vec![false; uses.len()];
+        for (slot, (&own, &next)) in body.parameters().iter().zip(body.results()).enumerate() {
+            let is_private = uses[own.instruction()] == 1 && uses[next.instruction()] == 1;
+            match (is_private && plan.of(own).kind == Kind::Carried).then(|| plan.sink(body, own, next)).flatten() {
+                Some(sink) => plan.sinks.push((slot, sink)),
+                None => stays[next.instruction()] = true,
+            }
+        }
+        plan.choose_tables(body, stays, budget);
+        (plan.sinks.len() + plan.tables.len() > 0).then_some(plan)
+    }
+
+    pub fn of(&self, value: Value) -> Facts {
+        self.facts[value.instruction()]
+    }
+
+    /// `budget` is the bytes that a value may take in each trip.
+    fn learn(&self, body: &Computation, node: &Instruction, counters: &[Option<Counter>], budget: usize) -> Facts {
+        let operands = || node.operands.iter().map(|&operand| self.of(operand));
+        let count = node.shapes.iter().map(|shape| shape.count()).max().unwrap_or(0);
+        let line = self.line(node, counters).filter(|line| {
+            let [first, last] = [0, self.trips - 1].map(|trip| line.after(trip));
+            Range::new(first.min(last), first.max(last)).within(Range::of_type(node.shape().element))
+        });
+        let fits = || node.shapes.iter().all(|shape| shape.bytes() <= budget && shape.bytes() > 0);
+        let kind = match (&node.op, operands().map(|facts| facts.kind).max().unwrap_or(Kind::Fixed)) {
+            (&Op::Parameter(slot), _) if body.passes_on(slot) => Kind::Fixed,
+            // Counting takes no memory.
+            (Op::Parameter(_), _) | (_, Kind::PerTrip) if line.is_some() => Kind::PerTrip,
+            (Op::Constant(_) | Op::Iota(_), _) => Kind::Fixed,
+            (_, kind @ (Kind::Fixed | Kind::PerTrip))
+                if can_stack(body, node, self) && (kind == Kind::Fixed || fits()) =>
+            {
+                kind
+            }
+            _ => Kind::Carried,
+        };
+        if kind != Kind::PerTrip {
+            return Facts { kind, line, work: 0, largest: 0 };
+        }
+        // The longest way, for a sum would count shared work many times over.
+        let (work, largest) =
+            operands().fold((0, count), |most, facts| (facts.work.max(most.0), facts.largest.max(most.1)));
+        Facts { kind, line, work: work.saturating_add(count.saturating_mul(element_cost(body, node))), largest }
+    }
+
+    fn line(&self, node: &Instruction, counters: &[Option<Counter>]) -> Option<Counter> {
+        let operand = |k: usize| self.of(node.operands[k]).line;
+        node.shapes.first().filter(|shape| shape.rank() == 0 && shape.element.is_integer())?;
+        let (start, step) = match &node.op {
+            Op::Parameter(slot) => return counters.get(*slot).copied().flatten(),
+            Op::Convert => return operand(0),
+            Op::Constant(literal) if let Scalar::Int(value) = literal.get(0) => (value, 0),
+            Op::Binary(op) => match (op, operand(0)?, operand(1)?) {
+                (BinaryOp::Add, a, b) => (a.start + b.start, a.step + b.step),
+                (BinaryOp::Subtract, a, b) => (a.start - b.start, a.step - b.step),
+                (BinaryOp::Multiply, a, Counter { start, step: 0 }) => {
+                    (a.start.checked_mul(start)?, a.step.checked_mul(start)?)
+                }
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(Counter { start, step })
+    }
+
+    fn pays_for_table(&self, body: &Computation, value: Value) -> bool {
+        let (facts, count) = (self.of(value), body.shape(value).count());
+        let cost = if facts.largest <= SMALL { SMALL_COST * count } else { LARGE_COST * count.max(SMALL) };
+        facts.kind == Kind::PerTrip && facts.line.is_none() && facts.work >= cost
+    }
+
+    fn sink(&self, body: &Computation, own: Value, next: Value) -> Option<Sink> {
+        let node = body.definition(next);
+        let is_collected = |value: Value| {
+            let facts = self.of(value);
+            facts.kind == Kind::PerTrip && (facts.largest <= LARGEST_COLLECTED || self.pays_for_table(body, value))
+        };
+        match (&node.op, &node.operands[..]) {
+            (&Op::Binary(op), &[a, term] | &[term, a]) if a == own && is_collected(term) => {
+                let element = node.shape().element;
+                let is_exact = match op {
+                    BinaryOp::Maximum | BinaryOp::Minimum => {
+                        is_discrete(element) || element.is_float() && element.bits() >= 16
+                    }
+                    BinaryOp::Add | BinaryOp::Multiply | BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => {
+                        is_discrete(element)
+                    }
+                    _ => false,
+                };
+                is_exact.then_some(Sink::Total { op, term })
+            }
+            (Op::DynamicUpdateSlice, &[target, part, ref starts @ ..]) if target == own && is_collected(part) => {
+                let mut moving = (0..starts.len()).filter(|&axis| self.of(starts[axis]).kind != Kind::Fixed);
+                let (Some(axis), None) = (moving.next(), moving.next()) else { return None };
+                let line = self.of(starts[axis]).line.filter(|line| line.step.abs() == 1)?;
+                let first = usize::try_from(line.start.min(line.after(self.trips - 1))).ok()?;
+                (body.shape(part).dims[axis] == 1 && first.checked_add(self.trips)? <= node.shape().dims[axis])
+                    .then_some(Sink::Rows { update: next.instruction(), axis, first, step: line.step })
+            }
+            _ => None,
+        }
+    }
+
+    /// Walks back from what stays in the loop, and stops at each value that is better looked up.
+    fn choose_tables(&mut self, body: &Computation, mut stays: Vec<bool>, mut budget: usize) {
+        for (position, node) in body.instructions().iter().enumerate().rev() {
+            if !stays[position] && !node.has_side_effect() {
+                continue;
+            }
+            let values = (0..node.shapes.len()).map(|result| Value::new(position, result));
+            let bytes = node.shapes.iter().map(|shape| shape.bytes()).fold(0, usize::saturating_add);
+            let is_table = !matches!(node.op, Op::Broadcast(_) | Op::Pad(_)) && bytes <= budget;
+            if is_table && bytes > 0 && values.clone().all(|value| self.pays_for_table(body, value)) {
+                self.tables.extend(values.rev());
+                budget -= bytes;
+            } else {
+                node.operands.iter().for_each(|operand| stays[operand.instruction()] = true);
+            }
+        }
+        self.tables.reverse();
+    }
+}
+
+/// About how many instructions an element of the result takes.
+fn element_cost(body: &Computation, node: &Instruction) -> usize {
+    use UnaryOp::*;
+    let operand = || body.shape(node.operands[0]);
+    match &node.op {
+        Op::Unary(Abs | Negate | Sign | Not | Floor | Ceil | RoundEven | IsFinite | Real | Imag) => 1,
+        Op::Unary(Sqrt | Rsqrt) | Op::Binary(BinaryOp::Divide) => 6,
+        Op::Unary(_) | Op::Binary(BinaryOp::Remainder | BinaryOp::Power | BinaryOp::Atan2) => 20,
+        Op::Reduce(axes) => operand().sizes_of(axes).iter().product(),
+        Op::Dot(dims) => 2 * operand().sizes_of(&dims.lhs_contracting).iter().product::<usize>(),
+        op => op.is_elementwise().into(),
+    }
+}
