@@ -8,7 +8,7 @@ use pjrt_cpu_kernels_base::Context;
 
 use super::rotations::Rotated;
 use super::sweeps::Diagonals;
-use super::{FAILED, ascending_order, bisection, normalize, unit_roundoff};
+use super::{FAILED, ascending_order, bisection, divide, gather_columns, normalize, unit_roundoff};
 use crate::matrix::{Matrix, copy, fill, fill_identity};
 use crate::scalar::{Real, Scalar, dispatched, lanes, vectors, vectors_mut};
 use crate::view::{MatMut, MatRef, reborrow};
@@ -66,10 +66,20 @@ fn decompose<T: Scalar>(
         values.iter_mut().zip(found).for_each(|(value, found)| *value = Real::from_f64(found * scale));
         return Ok(Some(()));
     }
+    let reflections = matrix.view().submatrix(1, 0, order - 1, order - 1);
+    if let Some(mut q) = reborrow(&mut vectors).filter(|_| divide::pays(order)) {
+        let Some(found) = divide::eigenvectors(cx, &diagonals)? else { return Ok(None) };
+        let columns = ascending_order(&found.values);
+        values
+            .iter_mut()
+            .zip(&columns)
+            .for_each(|(value, &column)| *value = Real::from_f64(found.values[column] * scale));
+        gather_columns(q.rb_mut(), &found.vectors[0], &columns);
+        return qr::multiply(cx, reflections, &taus, q.subrows_mut(1, order - 1), false).map(Some);
+    }
     let mut rotated = None;
     if let Some(mut q) = reborrow(&mut vectors) {
         fill_identity(q.rb_mut());
-        let reflections = matrix.view().submatrix(1, 0, order - 1, order - 1);
         qr::multiply(cx, reflections, &taus, q.rb_mut().submatrix_mut(1, 1, order - 1, order - 1), true)?;
         rotated = Some(Rotated::new(cx, q.rb())?);
     }

@@ -2,9 +2,10 @@
 //!
 //! Hermitian and singular value problems are reduced by reflections to two real diagonals, which
 //! implicit QR sweeps then make one. The sweeps run in `f64` on one thread, and their rotations reach
-//! the vectors in bulk on all. Values without vectors are found by bisection.
+//! the vectors in bulk on all. Larger matrices are first divided, and values without vectors are found by bisection.
 
 mod bisection;
+mod divide;
 mod general;
 mod hermitian;
 mod rotations;
@@ -14,7 +15,9 @@ mod sweeps;
 
 use num_traits::Float;
 
+use crate::matrix::Matrix;
 use crate::scalar::{Real, Scalar};
+use crate::view::MatMut;
 pub(crate) use general::general;
 pub(crate) use hermitian::hermitian;
 pub(crate) use singular::singular;
@@ -46,6 +49,19 @@ fn ascending_order(keys: &[f64]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..keys.len()).collect();
     order.sort_unstable_by(|&a, &b| keys[a].total_cmp(&keys[b]).then(a.cmp(&b)));
     order
+}
+
+/// Sets the first columns of `dest` to those of a real matrix that `order` names.
+fn gather_columns<T: Scalar>(mut dest: MatMut<'_, T>, source: &Matrix<T::Real>, order: &[usize]) {
+    const BAND: usize = 16;
+    // In bands, so that neither side is read against its grain for long.
+    for first in (0..order.len()).step_by(BAND) {
+        for row in 0..source.rows {
+            for (column, &from) in (first..).zip(order[first..].iter().take(BAND)) {
+                dest[(row, column)] = T::from_real(source.data[from * source.stride + row]);
+            }
+        }
+    }
 }
 
 /// Half the distance from one to the next `T`.

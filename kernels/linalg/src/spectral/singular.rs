@@ -6,7 +6,7 @@ use pjrt_cpu_kernels_base::Context;
 
 use super::rotations::Rotated;
 use super::sweeps::Diagonals;
-use super::{FAILED, ascending_order, bisection, normalize, unit_roundoff};
+use super::{FAILED, ascending_order, bisection, divide, gather_columns, normalize, unit_roundoff};
 use crate::matrix::{Matrix, copy, fill, fill_identity};
 use crate::scalar::{Real, Scalar, dispatched, vectors, vectors_mut};
 use crate::view::{MatMut, MatRef, reborrow};
@@ -85,6 +85,22 @@ fn decompose<T: Scalar>(
         let (zeros, beside, mut found) = (vec![0.0; 2 * order], beside.collect::<Vec<_>>(), vec![0.0; order]);
         bisection::largest_eigenvalues(cx, &zeros, &beside, unit_roundoff::<T>(), &mut found);
         values.iter_mut().rev().zip(found).for_each(|(value, found)| *value = Real::from_f64(found.abs() * scale));
+        return Ok(Some(()));
+    }
+    if let (Some(mut u), Some(mut v), true) = (reborrow(&mut u), reborrow(&mut v_conj), divide::pays(order)) {
+        let Some(found) = divide::singular_vectors(cx, &diagonals)? else { return Ok(None) };
+        let columns = ascending_order(&found.values.iter().map(|value| -value).collect::<Vec<_>>());
+        values
+            .iter_mut()
+            .zip(&columns)
+            .for_each(|(value, &column)| *value = Real::from_f64(found.values[column] * scale));
+        fill_identity(u.rb_mut());
+        gather_columns(u.rb_mut(), &found.vectors[0], &columns);
+        qr::multiply(cx, matrix.view(), &left_taus, u, false)?;
+        let mut right = Matrix::new(order, order)?;
+        gather_columns(right.view_mut(), &found.vectors[1], &columns);
+        qr::multiply(cx, right_vectors.view(), &right_taus, right.view_mut().subrows_mut(1, order - 1), false)?;
+        copy(v.rb_mut(), right.view(), true);
         return Ok(Some(()));
     }
     let (mut left, mut right) = (None, None);

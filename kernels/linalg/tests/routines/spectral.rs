@@ -11,7 +11,7 @@ use crate::{ELEMENTS, check_batch, is_complex, is_single};
 fn matrices(element: Element, rows: usize, columns: usize) -> Vec<Dense> {
     let mut rng = Rng::with_seed((rows * 1000 + columns) as u64);
     let random = Dense::random(&mut rng, element, rows, columns);
-    if rows * columns > 5000 {
+    if rows * columns > 11_000 {
         return vec![random];
     }
     let extreme = if is_single(element) { 1e30 } else { 1e250 };
@@ -36,8 +36,9 @@ fn matrices(element: Element, rows: usize, columns: usize) -> Vec<Dense> {
 
 #[test]
 fn hermitian_eigenproblems() {
-    for (element, order) in
-        ELEMENTS.into_iter().flat_map(|element| [0, 1, 2, 3, 4, 9, 16, 17, 35, 270].map(|order| (element, order)))
+    for (element, order) in ELEMENTS
+        .into_iter()
+        .flat_map(|element| [0, 1, 2, 3, 4, 9, 16, 17, 35, 49, 101, 270].map(|order| (element, order)))
     {
         let lower = order % 3 != 1;
         let problems: Vec<_> =
@@ -68,6 +69,8 @@ fn singular_value_decompositions() {
         (40, 3),
         (35, 35),
         (34, 70),
+        (49, 50),
+        (101, 101),
         (200, 190),
     ];
     for (element, (rows, columns)) in ELEMENTS.into_iter().flat_map(|element| shapes.map(|shape| (element, shape))) {
