@@ -2,7 +2,7 @@
 
 mod operands;
 
-use pjrt_cpu_benches::{Bench, median_seconds};
+use pjrt_cpu_benches::Bench;
 use pjrt_cpu_kernels_dot::Element::{self, F32, F64};
 use pjrt_cpu_kernels_dot::{Convolution, ConvolutionDimensions, Layout, Window};
 
@@ -98,11 +98,12 @@ impl Layer {
         let convolution = Convolution::new(bench.isa, &input, &kernel, &result, &dimensions).unwrap();
         let [input, kernel, mut result] =
             arrays.map(|(sizes, _)| operands::random(self.element, sizes.iter().product()));
-        let seconds = median_seconds(|| convolution.run(&bench.threads, &input, &kernel, &mut result).unwrap());
+        let bytes = input.len() + kernel.len() + result.len();
+        let work = || convolution.run(&bench.threads, &input, &kernel, &mut result).unwrap();
         let (word, step_operations) = operands::word_and_operations(self.element);
         let outputs: usize = self.arrays(Nhwc)[2].0.iter().product();
         let operations = step_operations * outputs * self.features[0] * self.taps[0] * self.taps[1];
-        println!("{}", bench.row(name, seconds, operations, word, input.len() + kernel.len() + result.len()));
+        println!("{}", bench.row(name, work, operations, word, bytes));
     }
 }
 

@@ -107,10 +107,11 @@ fn measure(bench: &Bench, name: &str, (_, element, sizes, order): Case) {
     .unwrap();
     let (lhs, rhs) = (operands::random(element, batch * m * k), operands::random(element, batch * k * n));
     let mut result = operands::random(result_element, batch * m * n);
-    let seconds = median_seconds(|| dot.run(&bench.threads, &lhs, &rhs, &mut result).unwrap());
+    let bytes = lhs.len() + rhs.len() + result.len();
+    let work = || dot.run(&bench.threads, &lhs, &rhs, &mut result).unwrap();
     let (word, step_operations) = operands::word_and_operations(element);
     let operations = step_operations * batch * m * n * k;
-    print!("{}", bench.row(name, seconds, operations, word, lhs.len() + rhs.len() + result.len()));
+    print!("{}", bench.row(name, work, operations, word, bytes));
     if element == F32 && bench.threads.count() == 1 {
         let seconds = baseline(sizes, order, cast_slice(&lhs), cast_slice(&rhs), cast_slice_mut(&mut result));
         print!("   matrixmultiply {:>5.1} GFLOP/s", operations as f64 / seconds / 1e9);

@@ -1,7 +1,7 @@
 //! Factorizations of `f64` matrices. Operations are counted by the leading term that LAPACK's notes give.
 
 use bytemuck::cast_slice_mut;
-use pjrt_cpu_benches::{Bench, median_seconds};
+use pjrt_cpu_benches::Bench;
 use pjrt_cpu_kernels_base::Scratch;
 use pjrt_cpu_kernels_linalg::{Array, Element, Operation, Plan, Solve};
 
@@ -55,9 +55,9 @@ fn main() {
             let bytes = operands.iter().chain(&results).map(|array| array.len()).sum();
             let operands: Vec<&[u8]> = operands.iter().map(|array| &**array).collect();
             let mut results: Vec<&mut [u8]> = results.iter_mut().map(|array| &mut **array).collect();
-            let seconds = median_seconds(|| plan.run(bench.context(), &operands, &mut results).unwrap());
+            let work = || plan.run(bench.context(), &operands, &mut results).unwrap();
             let operations = factor * (count * rows * rows * columns) as f64;
-            println!("{}", bench.row(&name, seconds, operations as usize, 8, bytes));
+            println!("{}", bench.row(&name, work, operations as usize, 8, bytes));
         }
     }
 }

@@ -120,6 +120,17 @@ def van_der_pol(y: Any) -> Any:
     return odeint(slope, y, jnp.linspace(0, 10, 100), rtol=1e-11, atol=1e-11)
 
 
+def through_eigenvectors(a: Any) -> Any:
+    """Multiplied back together, for the vectors' signs are open."""
+    values, vectors = jnp.linalg.eigh(a + a.T)
+    return vectors * values @ vectors.T
+
+
+def through_singular_vectors(a: Any) -> Any:
+    factors: Any = jnp.linalg.svd(a, full_matrices=False)
+    return factors.U * factors.S @ factors.Vh
+
+
 def moving_average(x: Any) -> Any:
     return lax.scan(lambda mean, new: (0.9 * mean + new,) * 2, x[0], x)[1]
 
@@ -227,6 +238,8 @@ WORKLOADS: dict[str, Callable[[], Program]] = {
     "index/take": lambda: (lambda x, i: x[i], (normal(100_000), ints(100_000, 1 << 20))),
     "index/sparse-product": lambda: (lambda v, r, c, x: jax.ops.segment_sum(v * x[c], r, 50_000), (normal(500_000), np.sort(ints(50_000, 500_000)), ints(50_000, 500_000), normal(50_000))),
     "index/interpolate": lambda: (jnp.interp, (normal(200_000), np.sort(normal(500)), normal(500))),
+    "linalg/eigh": lambda: (through_eigenvectors, (normal(600, 600, dtype=f64),)),
+    "linalg/svd": lambda: (through_singular_vectors, (normal(600, 400, dtype=f64),)),
     "loop/heat": lambda: (heat, (normal(256, 256),)),
     "loop/jacobi": lambda: (jacobi, (normal(256, 256, dtype=f64),)),
     "loop/hidden-markov": lambda: (hidden_markov, (normal(16, 16, dtype=f64), normal(1000, 16, dtype=f64))),
@@ -238,6 +251,7 @@ WORKLOADS: dict[str, Callable[[], Program]] = {
     "loop/van-der-pol": lambda: (van_der_pol, (np.ones(2),)),
     "loop/average": lambda: (moving_average, (normal(100_000),)),
     "loop/running-max": lambda: (running_maximum, (ints(1 << 30, 1 << 20, dtype=np.int64),)),
+    "loop/map": lambda: (lambda x: lax.map(lambda v: jnp.sin(v) * jnp.exp(v), x), (normal(50_000),)),
     "loop/sinkhorn": lambda: (sinkhorn, (positive(300, 300),)),
     "loop/vorticity": lambda: (vorticity, (normal(128, 128, dtype=f64),)),
     **{f"loop/matrix-{order}": recurrence(order) for order in (3, 4, 8, 16, 32, 64)},

@@ -14,6 +14,7 @@ const CASE_TIME: Duration = Duration::from_millis(80);
 /// Calls are timed in groups of at least this long, so that reading the clock costs nothing.
 const SAMPLE_TIME: Duration = Duration::from_micros(50);
 const FEWEST_SAMPLES: usize = 3;
+const TURNS: usize = 7;
 
 /// The median seconds that a call of `work` takes, once it is warm.
 pub fn median_seconds(work: impl FnMut()) -> f64 {
@@ -82,12 +83,16 @@ impl Bench {
         format!("{name:<36} {:>11.3} µs {bandwidth:>6.1} GB/s {share:>4.0}% of memory", seconds * 1e6)
     }
 
-    /// A case's name, time and rates, as columns. `word` is the size in bytes of the numbers that it adds.
+    /// Times a case, and gives its name, time and rates as columns. `word` is the size of the numbers that it adds.
     ///
-    /// The peak is measured anew, for that of a virtual machine changes from one second to the next.
-    pub fn row(&self, name: &str, seconds: f64, operations: usize, word: usize, bytes: usize) -> String {
+    /// The peak of a virtual machine changes from one second to the next. So the case takes turns with a measurement of
+    /// it, and the columns are those of the turn with the median share.
+    pub fn row(&self, name: &str, mut work: impl FnMut(), operations: usize, word: usize, bytes: usize) -> String {
+        let mut turns = [(); TURNS]
+            .map(|()| (median_within(CASE_TIME / TURNS as u32, &mut work), limits::peak_gflops(self.context())));
+        turns.sort_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)));
+        let (seconds, peak) = (turns[TURNS / 2].0, turns[TURNS / 2].1 * 4.0 / word as f64);
         let (gflops, bandwidth) = (operations as f64 / seconds / 1e9, bytes as f64 / seconds / 1e9);
-        let peak = limits::peak_gflops(self.context()) * 4.0 / word as f64;
         let share = 100.0 * gflops / peak;
         format!(
             "{name:<36} {:>11.3} µs {gflops:>7.1} GFLOP/s {share:>4.0}% of {peak:>3.0} {bandwidth:>6.1} GB/s",

@@ -10,7 +10,9 @@ use crate::{median_seconds, median_within};
 
 /// Enough independent sums to keep every multiply-add unit busy.
 const CHAINS: usize = 12;
-const STEPS: usize = 500_000;
+const STEPS: usize = 20_000;
+/// Many, so that a fast core makes up for a slow one, as it does in the kernels.
+const TASKS_PER_THREAD: usize = 32;
 const PEAK_TIME: Duration = Duration::from_millis(8);
 const UNCACHED_BYTES: usize = 256 << 20;
 
@@ -35,8 +37,9 @@ impl WithSimd for MultiplyAdds {
 
 /// The `f32` GFLOP/s of nothing but multiply-adds on all the threads. For `f64` it is half.
 pub fn peak_gflops(Context { isa, threads }: Context<'_>) -> f64 {
-    let operations = isa.dispatch(MultiplyAdds) * threads.count();
-    let seconds = median_within(PEAK_TIME, || threads.run(threads.count(), &|_, _| _ = isa.dispatch(MultiplyAdds)));
+    let tasks = TASKS_PER_THREAD * threads.count();
+    let operations = isa.dispatch(MultiplyAdds) * tasks;
+    let seconds = median_within(PEAK_TIME, || threads.run(tasks, &|_, _| _ = isa.dispatch(MultiplyAdds)));
     operations as f64 / seconds / 1e9
 }
 
