@@ -253,3 +253,11 @@ fn a_copy_onto_the_wrong_operands_is_found() {
     let copied = builder.copy(&builder.definition(negated).clone(), &[b]);
     assert!(verify(&builder.finish(&copied).unwrap()).is_err());
 }
+
+#[test]
+fn a_constant_cannot_be_a_token() {
+    let mut builder = Builder::new();
+    let token = builder.splat(&Shape::token(), 0);
+    let error = builder.finish(&[token]).unwrap_err();
+    assert!(error.message().starts_with("constant: a token stands"), "{error}");
+}

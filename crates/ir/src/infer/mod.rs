@@ -39,9 +39,10 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region], declared: 
 
 /// The operations that neither take nor give tokens.
 fn infer_arrays(op: &Op, signature: Signature) -> Result<Shapes> {
-    let mut shapes = signature.operands.iter().copied().chain(signature.declared);
-    ensure!(shapes.all(|shape| shape.element != ElementType::Token), "a token stands where an array must");
-    Ok(match op {
+    let is_array = |shape: &Shape| shape.element != ElementType::Token;
+    const MISPLACED: &str = "a token stands where an array must";
+    ensure!(signature.operands.iter().copied().chain(signature.declared).all(is_array), "{MISPLACED}");
+    let shapes = match op {
         Op::Map => Shapes::from_buf([elementwise::map(signature)?]),
         Op::Scatter(dims) => indexing::scatter(signature, dims)?,
         Op::Reduce(axes) => reduction::reduce(signature, axes)?,
@@ -52,7 +53,9 @@ fn infer_arrays(op: &Op, signature: Signature) -> Result<Shapes> {
         Op::RngBitGenerator(algorithm) => elementwise::rng_bit_generator(signature.without_regions()?, *algorithm)?,
         Op::Collective(collective) => control::collective(signature, collective)?,
         _ => Shapes::from_buf([infer_single(op, signature.without_regions()?)?]),
-    })
+    };
+    ensure!(shapes.iter().all(is_array), "{MISPLACED}");
+    Ok(shapes)
 }
 
 /// The operations with one result and no region.

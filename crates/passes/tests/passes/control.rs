@@ -1,6 +1,6 @@
 //! Rewrites of loops and cases.
 
-use pjrt_cpu_ir::ElementType::{F32, S32};
+use pjrt_cpu_ir::ElementType::{F32, S32, U8};
 use pjrt_cpu_ir::{BinaryOp, Builder, Computation, Direction, Instruction, Op, Shape, UnaryOp, Value, Values};
 
 use crate::{assert_leaves, operations, optimized, parameter, region};
@@ -125,6 +125,21 @@ fn the_products_of_a_recurrences_inputs_become_one() {
     });
     assert_eq!(operations(&after), ["dot_general", "while"]);
     assert!(!operations(&the_loop(&after).regions[1]).contains(&"dot_general"), "{after}");
+}
+
+#[test]
+fn a_second_counter_still_wraps() {
+    let after = optimized(|b| {
+        let state = [b.splat(&Shape::scalar(U8), 250), b.splat(&Shape::scalar(S32), 0), parameter(b, S32, &[])];
+        let body = |b: &mut Builder, state: &[Value]| {
+            let (step, wide) = (b.splat_like(state[1], 7), b.convert(state[1], S32));
+            vec![b.add(state[1], step), b.add(state[2], state[0]), b.add(state[3], wide)]
+        };
+        let ends = repeat(b, 200, &state, body);
+        let (wrapped, totals) = (b.convert(ends[0], S32), b.add(ends[1], ends[2]));
+        b.add(wrapped, totals)
+    });
+    assert!(operations(&after).contains(&"while"), "{after}");
 }
 
 #[test]
