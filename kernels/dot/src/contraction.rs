@@ -3,7 +3,7 @@
 use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
-use crate::grouped::{Grouping, Regrouping, regroup};
+use crate::grouped::{Grouping, Regrouping, has_even_rows, regroup};
 use crate::layout::Buffer;
 use crate::micro::Kernels;
 use crate::problem::Problem;
@@ -14,17 +14,32 @@ use crate::{Element, Epilogue, Error, convert};
 
 /// The cycles to convert an element of an operand and read it back.
 const CONVERSION_CYCLES: f64 = 0.25;
+/// The cycles to look at a `bf16` for a subnormal.
+const SCAN_CYCLES: f64 = 0.05;
 
 /// A product that costs less gains little from threads of its own.
 const SMALL_PRODUCT_CYCLES: f64 = 60_000.0;
 
 /// What the products read in place of an operand.
 enum Preparation {
-    Widen,
+    /// To this type.
+    Widen(Element),
     QuarterTurn,
     Regroup(Box<Regrouping>),
     /// The operand itself, whose pairs of `bf16` are words, or a copy if it starts within a word.
     Pairs,
+    /// The operand itself, whose rows of `bf16` the microkernels pair.
+    Rows,
+}
+
+impl Preparation {
+    fn cycles(&self, operand: Buffer) -> f64 {
+        match self {
+            Preparation::Pairs | Preparation::Rows => operand.elements() as f64 * SCAN_CYCLES,
+            Preparation::QuarterTurn => operand.bytes as f64 * CONVERSION_CYCLES / 2.0,
+            _ => operand.elements() as f64 * CONVERSION_CYCLES,
+        }
+    }
 }
 
 /// One way to compute the problems.
@@ -42,21 +57,24 @@ impl Lowering {
     /// The cheapest way. `buffers` must hold the problems, and no two problems may share a result.
     pub fn new(isa: Isa, buffers: [Buffer; 3], problems: &[Problem]) -> Result<Lowering, Error> {
         let [lhs, rhs, out] = buffers.map(|buffer| buffer.element);
-        let sum = lhs.widened();
+        let sum = if lhs == Element::S8 { rhs } else { lhs }.widened();
+        let joins = |element: Element| element.widened() == sum || (element, sum) == (Element::S8, Element::F32);
         let unsupported = || Error::Unsupported(format!("a product of {lhs:?} and {rhs:?} that gives {out:?}"));
-        let is_served = rhs.widened() == sum && if sum == Element::F32 { out.widened() == sum } else { out == sum };
+        let is_served = joins(lhs) && joins(rhs) && if sum == Element::F32 { out.widened() == sum } else { out == sum };
         let kernels = Kernels::of(isa, sum.real()).filter(|_| is_served).ok_or_else(unsupported)?;
         let cheapest = |a: &Lowering, b: &Lowering| a.cycles().total_cmp(&b.cycles());
         if sum != sum.real() {
-            return Self::complex(isa, kernels, buffers, problems).ok_or_else(unsupported);
+            let ways = [false, true].map(|turns_lhs| Self::complex(isa, kernels, buffers, problems, turns_lhs));
+            return ways.into_iter().flatten().min_by(cheapest).ok_or_else(unsupported);
         }
         let mut widenings = vec![[lhs != sum, rhs != sum]];
         widenings.extend((lhs != sum).then_some([false, rhs != sum]));
         widenings.extend((rhs != sum).then_some([lhs != sum, false]));
         let widened = widenings.into_iter().filter_map(|widen| Self::widened(isa, kernels, buffers, problems, widen));
         let widened = widened.min_by(cheapest).ok_or_else(unsupported)?;
-        let grouped =
-            Grouping::serving([lhs, rhs]).iter().filter_map(|&way| Self::grouped(isa, way, buffers, problems));
+        let ways =
+            Grouping::serving([lhs, rhs]).iter().flat_map(|&way| [None, Some(1), Some(0)].map(|side| (way, side)));
+        let grouped = ways.filter_map(|(way, left_in_rows)| Self::grouped(isa, way, left_in_rows, buffers, problems));
         Ok(match grouped.min_by(cheapest).filter(|grouped| grouped.cycles() < widened.cycles()) {
             Some(grouped) => Lowering { for_subnormals: (lhs == Element::Bf16).then(|| Box::new(widened)), ..grouped },
             None => widened,
@@ -68,8 +86,9 @@ impl Lowering {
     }
 
     pub fn cycles(&self) -> f64 {
-        let converted = self.preparations.iter().zip(self.buffers).filter(|(preparation, _)| preparation.is_some());
-        let conversion: f64 = converted.map(|(_, buffer)| buffer.elements() as f64 * CONVERSION_CYCLES).sum();
+        let prepared = self.preparations.iter().zip(self.buffers);
+        let conversion: f64 =
+            prepared.filter_map(|(preparation, buffer)| Some(preparation.as_ref()?.cycles(buffer))).sum();
         conversion + self.choices.iter().map(Choice::cycles).sum::<f64>()
     }
 
@@ -90,17 +109,27 @@ impl Lowering {
             Choice::new(&problem, kernels, Types { lhs, rhs, out: buffers[2].element })
         };
         let choices = problems.iter().map(choose).collect::<Option<_>>()?;
-        Some(Self::plain(isa, buffers, widen.map(|widen| widen.then_some(Preparation::Widen)), choices))
+        Some(Self::plain(
+            isa,
+            buffers,
+            widen.map(|widen| widen.then_some(Preparation::Widen(kernels.element))),
+            choices,
+        ))
     }
 
     /// `a · b = re(a) · b + im(a) · ib`, which is a real problem with twice the depth and twice the columns.
-    /// The smaller operand plays `b`.
-    fn complex(isa: Isa, kernels: &'static Kernels, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
-        let turns_lhs = buffers[0].bytes < buffers[1].bytes;
+    /// The left operand plays `b` if `turns_lhs`.
+    fn complex(
+        isa: Isa,
+        kernels: &'static Kernels,
+        buffers: [Buffer; 3],
+        problems: &[Problem],
+        turns_lhs: bool,
+    ) -> Option<Self> {
         let (real, part) = (kernels.element, kernels.word() as isize);
         let choose = |problem: &Problem| {
             let mut problem = problem.clone().swapped_if(turns_lhs);
-            problem.depth.push(Axis::new(2, part, buffers[0].bytes.min(buffers[1].bytes) as isize, 0));
+            problem.depth.push(Axis::new(2, part, buffers[usize::from(!turns_lhs)].bytes as isize, 0));
             problem.columns.push(Axis::new(2, 0, part, part));
             Choice::new(&problem.swapped_if(turns_lhs), kernels, Types { lhs: real, rhs: real, out: real })
         };
@@ -109,16 +138,29 @@ impl Lowering {
     }
 
     /// Multiplies several steps at a time. Overlapping operands, as of a convolution, would grow too much.
-    fn grouped(isa: Isa, grouping: Grouping, buffers: [Buffer; 3], problems: &[Problem]) -> Option<Self> {
+    fn grouped(
+        isa: Isa,
+        grouping: Grouping,
+        left_in_rows: Option<usize>,
+        buffers: [Buffer; 3],
+        problems: &[Problem],
+    ) -> Option<Self> {
         let ([problem], [lhs, rhs, out]) = (problems, buffers) else { return None };
+        if left_in_rows.is_some_and(|side| grouping != Grouping::Bf16Pairs || !has_even_rows(problem, side)) {
+            return None;
+        }
         let [batch, rows, columns, depth] = problem.sizes();
         let fits = |free: usize, buffer: Buffer| (batch * free).saturating_mul(depth) <= buffer.elements();
         let kernels =
             Kernels::of_groups(isa, grouping).filter(|_| depth > 0 && fits(rows, lhs) && fits(columns, rhs))?;
-        let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], grouping);
-        let types = Types { lhs: kernels.element, rhs: kernels.element, out: out.element };
-        let preparations = regroupings
+        let (problem, regroupings) = regroup(problem, [lhs.element, rhs.element], grouping, left_in_rows);
+        let mut elements = [kernels.element; 2];
+        let mut preparations = regroupings
             .map(|regrouping| Some(regrouping.map_or(Preparation::Pairs, |it| Preparation::Regroup(Box::new(it)))));
+        if let Some(side) = left_in_rows {
+            (elements[side], preparations[side]) = (Element::Bf16, Some(Preparation::Rows));
+        }
+        let types = Types { lhs: elements[0], rhs: elements[1], out: out.element };
         let mut lowering = Self::plain(isa, buffers, preparations, vec![Choice::new(&problem, kernels, types)?]);
         if grouping == Grouping::ByteQuads && lhs.element == Element::S8 {
             lowering.correction = Some(SignCorrection::new(&problem, kernels, types)?);
@@ -208,12 +250,12 @@ impl Contraction {
             return Ok(None);
         };
         Ok(Some(match preparation {
-            Preparation::Widen => convert::widen(cx.threads, element, operand)?,
+            &Preparation::Widen(sum) => convert::widen(cx.threads, [element, sum], operand)?,
             Preparation::QuarterTurn => convert::with_quarter_turn(cx.threads, element, operand)?,
             Preparation::Regroup(regrouping) => regrouping.words(cx, operand, least)?,
-            Preparation::Pairs => {
+            Preparation::Pairs | Preparation::Rows => {
                 least.include_in_parallel(cx, operand);
-                if operand.as_ptr().cast::<u32>().is_aligned() {
+                if matches!(preparation, Preparation::Rows) || operand.as_ptr().cast::<u32>().is_aligned() {
                     return Ok(None);
                 }
                 let mut copy = Scratch::new(operand.len())?;

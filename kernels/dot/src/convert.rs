@@ -23,8 +23,8 @@ fn map<From: Pod, To: Pod>(from: &[u8], to: &mut [u8], convert: impl Fn(From) ->
     cast_slice_mut(to).iter_mut().zip(cast_slice(from)).for_each(|(to, &from)| *to = convert(from));
 }
 
-/// A copy of an array of narrow elements, with each made a word of four bytes.
-pub fn widen(threads: &Threads, element: Element, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
+/// A copy of an array of narrow elements, with each made a word of the type `sum`.
+pub fn widen(threads: &Threads, [element, sum]: [Element; 2], from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
     let size = element.size();
     let mut words = Scratch::new(from.len() / size * 4)?;
     threads.for_each_chunk(&mut words, CHUNK * 4, |index, to| {
@@ -32,6 +32,7 @@ pub fn widen(threads: &Threads, element: Element, from: &[u8]) -> Result<Scratch
         match element {
             Element::F16 => cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(to)),
             Element::Bf16 => map(from, to, |bits: u16| u32::from(bits) << 16),
+            Element::S8 if sum == Element::F32 => map(from, to, |value: i8| f32::from(value)),
             Element::S8 => map(from, to, |value: i8| i32::from(value)),
             _ => map(from, to, |value: u8| i32::from(value)),
         }

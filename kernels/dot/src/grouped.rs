@@ -51,14 +51,21 @@ pub struct Regrouping {
 }
 
 /// Rewrites a problem for operands in words of several steps each, and says how to make those that are not so yet.
-pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) -> (Problem, [Option<Regrouping>; 2]) {
+/// The microkernels pair the rows of the side `left_in_rows`, which must be one that [`has_even_rows`].
+pub fn regroup(
+    problem: &Problem,
+    elements: [Element; 2],
+    grouping: Grouping,
+    left_in_rows: Option<usize>,
+) -> (Problem, [Option<Regrouping>; 2]) {
     let mut original = problem.clone().ordered();
     let mut grouped = original.clone();
     grouped.depth = vec![Axis::new(count(&original.depth).div_ceil(grouping.steps()), 0, 0, 0)];
-    let regroupings = [(elements[0], true), (elements[1], false)].map(|(element, is_left)| {
+    let regroupings = [0, 1].map(|side| {
+        let (element, is_left, stays) = (elements[side], side == 0, left_in_rows == Some(side));
         let is_inner = |axes: &[Axis]| axes.last().is_some_and(|axis| axis.stride.lhs == element.size() as isize);
         let free_is_inner = is_inner(&original.rows) && !is_inner(&original.depth);
-        let regrouping = (grouping != Grouping::Bf16Pairs || !is_paired(&original)).then(|| {
+        let regrouping = (!stays && (grouping != Grouping::Bf16Pairs || !is_paired(&original))).then(|| {
             let Problem { batch, rows, depth, origin, .. } = &mut grouped;
             let [inner, outer] = if free_is_inner { [rows, depth] } else { [depth, rows] };
             [inner, outer, batch]
@@ -71,7 +78,7 @@ pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) ->
             Regrouping { element, grouping, is_left, origin: original.origin.lhs, batch, free, depth, free_is_inner }
         });
         if regrouping.is_none() {
-            grouped.depth[0].stride.lhs = WORD as isize;
+            grouped.depth[0].stride.lhs = 2 * original.depth[original.depth.len() - 1].stride.lhs;
         }
         for problem in [&mut original, &mut grouped] {
             *problem = std::mem::take(problem).swapped_if(true);
@@ -79,6 +86,14 @@ pub fn regroup(problem: &Problem, elements: [Element; 2], grouping: Grouping) ->
         regrouping
     });
     (grouped, regroupings)
+}
+
+/// Whether one side's operand of 2-byte elements is an even number of dense rows, one for each step of the sum.
+/// A single pair would have no loop to tell how far apart its rows are.
+pub fn has_even_rows(problem: &Problem, side: usize) -> bool {
+    let problem = problem.clone().ordered().swapped_if(side == 1);
+    matches!(problem.depth[..], [steps] if steps.size.is_multiple_of(2) && steps.size > 2)
+        && problem.rows.last().is_some_and(|axis| axis.stride.lhs == 2)
 }
 
 /// Whether a left operand of 2-byte elements that starts on a word has two steps of the sum in each word.

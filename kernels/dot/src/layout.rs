@@ -9,6 +9,7 @@ pub(crate) const SIZE_LIMIT: usize = isize::MAX as usize >> 6;
 /// The type of an array's elements.
 ///
 /// Operands of `F16`, `Bf16` and `F32`, in any mix, are summed in `F32` and give any of the three.
+/// `S8` may stand for one of those operands, as quantized weights do.
 /// Operands of `S8`, `U8` and `S32` give `S32`, which wraps. Each other type goes only with itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

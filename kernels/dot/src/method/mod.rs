@@ -19,11 +19,13 @@ use self::row_tiles::RowTiles;
 pub use self::tiled::Relay;
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
-use crate::micro::{Kernels, SourceKernels, StreamingKernels};
+use crate::micro::{Kernels, SourceKernels, VectorKernels};
 use crate::problem::Problem;
 
 /// Cycles to copy a staged result to its place, in the order of memory and otherwise.
 const STAGING_CYCLES: [f64; 2] = [0.5, 1.0];
+/// Cycles to start on a run of results that are neighbours on both sides of that copy.
+const STAGED_RUN_CYCLES: f64 = 12.0;
 
 /// A box within a problem's four indices.
 #[derive(Clone, Debug)]
@@ -108,8 +110,13 @@ impl Tools {
         self.source.element.size()
     }
 
-    fn streaming(self) -> StreamingKernels {
-        self.source.streaming.expect("the offer found the kernels")
+    fn vector(self) -> VectorKernels {
+        self.source.vector.expect("the offer found the kernels")
+    }
+
+    /// The bytes from a step's first row to its second, or zero if it has only one.
+    fn second_row(self, problem: &Problem) -> isize {
+        problem.depth.last().filter(|_| self.source.pairs_rows).map_or(0, |axis| axis.stride.rhs / 2)
     }
 
     fn rhs_is_narrow(self) -> bool {
@@ -137,15 +144,18 @@ pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Optio
     let mut direct = problem.clone();
     direct.keep_columns(even_suffix(&problem.columns, out_size as isize, |stride| stride.out));
     collect(&direct, false);
-    if direct.columns.len() < problem.columns.len() {
+    // Staging also lets the columns follow the right operand's order, where the result has another.
+    let follows_rhs = problem.columns.is_sorted_by_key(|axis| std::cmp::Reverse(axis.stride.rhs.abs()));
+    if direct.columns.len() < problem.columns.len() || !follows_rhs {
         let mut staged = problem.clone();
         order_by(&mut staged.columns, |stride| stride.rhs);
         collect(&staged, true);
     }
     let priced = offers.into_iter().flatten().map(|mut offer| {
         if offer.staged {
-            let in_order = offer.problem.columns.last().is_some_and(|axis| axis.stride.out == out_size as isize);
-            offer.cycles += 200.0 + problem.result_count() as f64 * STAGING_CYCLES[usize::from(!in_order)];
+            let run = offer.problem.columns.last().filter(|axis| axis.stride.out == out_size as isize);
+            let each = run.map_or(STAGING_CYCLES[1], |run| STAGING_CYCLES[0] + STAGED_RUN_CYCLES / run.size as f64);
+            offer.cycles += 200.0 + problem.result_count() as f64 * each;
         }
         offer
     });

@@ -7,6 +7,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 use super::depth::{Depth, Steps, Table};
 use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, gather_words, row_vectors};
 use crate::axes::{Pointers, blocks, count, even_block, is_dense, order_by};
+use crate::micro::SkinnyKernels;
 use crate::micro::lookahead::Sweep;
 use crate::micro::skinny::{Drain, SKINNY_STEPS, Skinny};
 use crate::problem::Problem;
@@ -18,7 +19,7 @@ const SUM_BYTES: usize = 128 << 10;
 const DEPTH_BLOCK: usize = 128 * SKINNY_STEPS;
 
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
-    tools.source.streaming?;
+    tools.source.skinny?;
     if count(&problem.rows) > MOST_ROWS || !is_dense(&problem.columns, tools.rhs_size(), |stride| stride.rhs) {
         return None;
     }
@@ -33,12 +34,16 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
 }
 
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
-    Box::new(SkinnyProducts { tools, depth: Depth::new(&problem.depth, DEPTH_BLOCK) })
+    let (kernels, depth) =
+        (tools.source.skinny.expect("the offer found the kernels"), Depth::new(&problem.depth, DEPTH_BLOCK));
+    Box::new(SkinnyProducts { tools, kernels, depth, second_row: tools.second_row(problem) })
 }
 
 struct SkinnyProducts {
     tools: Tools,
+    kernels: SkinnyKernels,
     depth: Depth,
+    second_row: isize,
 }
 
 impl Method for SkinnyProducts {
@@ -63,7 +68,7 @@ impl Method for SkinnyProducts {
                     unsafe {
                         self.add_steps(grid, at, steps, &block.rows, &columns, sums.as_mut_ptr());
                         for (index, row) in grid.rows.walk(block.rows.clone()).enumerate() {
-                            (self.tools.streaming().drain)(&Drain {
+                            (self.kernels.drain)(&Drain {
                                 sums: sums.as_mut_ptr().add(index * width * word),
                                 panel_step: rows * width * word,
                                 columns: columns.len(),
@@ -103,9 +108,8 @@ impl SkinnyProducts {
                 for (index, row) in grid.rows.walk(rows.clone()).enumerate() {
                     gather_words(word, (at + row).lhs, left, weights.add(index * SKINNY_STEPS * word));
                 }
-                let args =
-                    Skinny { weights, rows: rows.len(), matrix, steps: right, sweep, columns: columns.len(), sums };
-                (self.tools.streaming().skinny)(&args);
+                let (rows, columns, second_row) = (rows.len(), columns.len(), self.second_row);
+                (self.kernels.add)(&Skinny { weights, rows, matrix, steps: right, second_row, sweep, columns, sums });
             }
         }
     }

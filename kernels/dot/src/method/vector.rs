@@ -23,7 +23,7 @@ fn is_far(problem: &Problem, tools: Tools) -> bool {
 
 /// For a matrix with consecutive columns. A signal under a sliding filter is such a matrix.
 pub fn row_sum_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
-    tools.source.streaming?;
+    tools.source.vector?;
     let consecutive = even_suffix(&problem.columns, tools.rhs_size() as isize, |stride| stride.rhs);
     if consecutive == 0 && !problem.columns.is_empty() {
         return None;
@@ -86,7 +86,7 @@ impl Method for RowSums {
                             accumulate,
                         };
                         // SAFETY: the caller's promise covers this part of the block.
-                        unsafe { (self.tools.streaming().row_sum)(&args) };
+                        unsafe { (self.tools.vector().row_sum)(&args) };
                     }
                 }
             }
@@ -105,7 +105,7 @@ fn matrix_depth(problem: &Problem) -> Axes {
 
 /// For a matrix with runs of consecutive steps of the sum.
 pub fn inner_products_offer(problem: &Problem, tools: Tools) -> Option<Offer> {
-    tools.source.streaming?;
+    tools.source.vector?;
     if !problem.depth.iter().any(|axis| axis.stride.rhs == tools.rhs_size() as isize) {
         return None;
     }
@@ -191,7 +191,7 @@ impl InnerProductSums {
                     accumulate,
                 };
                 // SAFETY: the caller's promise covers this part of the block.
-                unsafe { (self.tools.streaming().inner_products)(&args) };
+                unsafe { (self.tools.vector().inner_products)(&args) };
             }
         }
     }

@@ -13,7 +13,7 @@ pub mod tiny;
 pub mod vector;
 pub mod winograd;
 
-pub use tables::{Kernels, SourceKernels, StreamingKernels, WinogradKernels};
+pub use tables::{Kernels, SkinnyKernels, SourceKernels, VectorKernels, WinogradKernels};
 
 use crate::simd::{Arithmetic, Register, RegisterOf, Source};
 

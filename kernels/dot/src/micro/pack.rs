@@ -17,6 +17,8 @@ pub const PACKED_TILES: usize = 8;
 pub struct Pack {
     pub from: *const u8,
     pub depth: *const [isize],
+    /// As for [`Source::load_step`].
+    pub second_row: isize,
     /// The offset of each column. [`PackRowsKernel`] takes them to be consecutive.
     pub columns: *const [isize],
     pub column_count: usize,
@@ -55,15 +57,19 @@ impl<S: Source> Routine for PackRowsKernel<S> {
                     for vector in 0..vectors {
                         if vector * S::BYTES % CACHE_LINE == 0 {
                             prefetch(from.wrapping_offset(ahead));
+                            if S::PAIRS_ROWS {
+                                prefetch(from.wrapping_offset(ahead + pack.second_row));
+                            }
                         }
-                        S::load(from).store(to.add(vector * RegisterOf::<S>::BYTES));
+                        S::load_step(from, pack.second_row, None).store(to.add(vector * RegisterOf::<S>::BYTES));
                         from = from.add(S::BYTES);
                     }
                     to = to.wrapping_add(pack.panel_step);
                 }
                 for vector in 0..(pack.column_count - whole_columns).div_ceil(lanes) {
                     let count = lanes.min(pack.column_count - whole_columns - vector * lanes);
-                    S::load_first(from.add(vector * S::BYTES), count).store(to.add(vector * RegisterOf::<S>::BYTES));
+                    S::load_step(from.add(vector * S::BYTES), pack.second_row, Some(count))
+                        .store(to.add(vector * RegisterOf::<S>::BYTES));
                 }
             }
         }

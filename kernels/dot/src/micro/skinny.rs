@@ -19,6 +19,8 @@ pub struct Skinny {
     pub matrix: *const u8,
     /// The offset of each step, of which there are at most `SKINNY_STEPS`.
     pub steps: *const [isize],
+    /// As for [`Source::load_step`].
+    pub second_row: isize,
     pub sweep: Sweep,
     pub columns: usize,
     /// For each panel of `TILE_VECTORS` registers, that many registers for each row.
@@ -40,8 +42,13 @@ impl<S: Source, const N: usize> Routine for SkinnyKernel<S, N> {
                     let mut right = [[RegisterOf::<S>::zero(); N]; SKINNY_STEPS];
                     for (step, row) in right.iter_mut().enumerate() {
                         let from = args.matrix.wrapping_offset(steps[step]).add(done * S::SIZE);
-                        *row = load_row::<S, N, false>(from, lanes);
+                        for (index, value) in row.iter_mut().enumerate() {
+                            *value = S::load_step(from.add(index * S::BYTES), args.second_row, None);
+                        }
                         args.sweep.fetch(from, done * S::SIZE, N * S::BYTES);
+                        if S::PAIRS_ROWS {
+                            args.sweep.fetch(from.wrapping_offset(args.second_row), done * S::SIZE, N * S::BYTES);
+                        }
                     }
                     sums = Self::add_panel(args, right, sums);
                     done += N * lanes;
@@ -66,7 +73,7 @@ impl<S: Source, const N: usize> SkinnyKernel<S, N> {
             for (row, &offset) in right.iter_mut().zip(&*args.steps) {
                 for (value, column) in row.iter_mut().zip((first_column..args.columns).step_by(lanes)) {
                     let from = args.matrix.wrapping_offset(offset).add(column * S::SIZE);
-                    *value = S::load_first(from, lanes.min(args.columns - column));
+                    *value = S::load_step(from, args.second_row, Some(lanes.min(args.columns - column)));
                 }
             }
             right

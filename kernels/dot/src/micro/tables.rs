@@ -23,17 +23,23 @@ type TinyKernels = [[Kernel<Tiny>; TINY_LIMIT]; TINY_LIMIT];
 /// The microkernels that can read one type of element in their right operand.
 pub struct SourceKernels {
     pub element: Element,
+    /// Whether a step of the sum stands for two rows, which are half a step apart.
+    pub pairs_rows: bool,
     pub pack_rows: Kernel<Pack>,
-    /// Absent for words of several steps, which are made only for products that reuse them often.
-    pub streaming: Option<StreamingKernels>,
+    /// These read the right operand once, where it lies. Words of several steps are made only where they are reused.
+    pub vector: Option<VectorKernels>,
+    pub skinny: Option<SkinnyKernels>,
 }
 
-/// The microkernels that read the right operand once, where it lies.
 #[derive(Clone, Copy)]
-pub struct StreamingKernels {
+pub struct VectorKernels {
     pub row_sum: Kernel<RowSum>,
     pub inner_products: Kernel<InnerProducts>,
-    pub skinny: Kernel<Skinny>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SkinnyKernels {
+    pub add: Kernel<Skinny>,
     pub drain: Kernel<Drain>,
 }
 
@@ -66,18 +72,29 @@ pub struct Kernels {
     narrow: &'static [SourceKernels],
 }
 
-const fn source<S: Source>(element: Element) -> SourceKernels {
-    let streaming = StreamingKernels {
-        row_sum: S::Math::call::<RowSumKernel<S>>,
-        inner_products: S::Math::call::<InnerProductsKernel<S>>,
-        skinny: if S::Math::TILE_VECTORS == 4 {
+const fn packed_source<S: Source>(element: Element) -> SourceKernels {
+    let pack_rows = S::Math::call::<PackRowsKernel<S>>;
+    SourceKernels { element, pairs_rows: S::PAIRS_ROWS, pack_rows, vector: None, skinny: None }
+}
+
+const fn skinny_source<S: Source>(element: Element) -> SourceKernels {
+    let skinny = SkinnyKernels {
+        add: if S::Math::TILE_VECTORS == 4 {
             S::Math::call::<SkinnyKernel<S, 4>>
         } else {
             S::Math::call::<SkinnyKernel<S, 2>>
         },
         drain: S::Math::call::<DrainKernel<S::Math>>,
     };
-    SourceKernels { element, pack_rows: S::Math::call::<PackRowsKernel<S>>, streaming: Some(streaming) }
+    SourceKernels { skinny: Some(skinny), ..packed_source::<S>(element) }
+}
+
+const fn source<S: Source>(element: Element) -> SourceKernels {
+    let vector = VectorKernels {
+        row_sum: S::Math::call::<RowSumKernel<S>>,
+        inner_products: S::Math::call::<InnerProductsKernel<S>>,
+    };
+    SourceKernels { vector: Some(vector), ..skinny_source::<S>(element) }
 }
 
 const fn tile_heights<M: Arithmetic, const N: usize, const PARTIAL: bool>() -> [Kernel<Tile>; 3] {
@@ -121,7 +138,7 @@ const fn tiled_table<M: Arithmetic, Mover: Arithmetic<Register = M::Register>>(e
         lanewise: None,
         tiny: None,
         winograd: None,
-        native: SourceKernels { element, pack_rows: Mover::call::<PackRowsKernel<Native<Mover>>>, streaming: None },
+        native: packed_source::<Native<Mover>>(element),
         narrow: &[],
     }
 }
@@ -170,7 +187,7 @@ static PORTABLE: [Kernels; 3] = [
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{Kernels, TinyKernels, f32_table, source, table, tiled_table, tiny};
+    use super::{Kernels, TinyKernels, f32_table, skinny_source, source, table, tiled_table, tiny};
     use crate::Element::{Bf16, F16, F32, F64, S8, S32};
     use crate::simd::x86::*;
 
@@ -179,19 +196,26 @@ mod x86 {
     static TINY_F64: TinyKernels = tiny::<Avx2F64>();
 
     pub static AVX2: [Kernels; 3] = [
-        f32_table::<Avx2F32>(Some(&TINY_F32), &[source::<Avx2Bf16>(Bf16), source::<Avx2F16>(F16)]),
+        f32_table::<Avx2F32>(
+            Some(&TINY_F32),
+            &[source::<Avx2Bf16>(Bf16), source::<Avx2F16>(F16), source::<Avx2I8ToF32>(S8)],
+        ),
         table::<Avx2F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx2I32>(S32, None, &[source::<Avx2I8>(S8)]),
     ];
     pub static AVX512: [Kernels; 3] = [
-        f32_table::<Avx512F32>(Some(&TINY_F32), &[source::<Avx512Bf16>(Bf16), source::<Avx512F16>(F16)]),
+        f32_table::<Avx512F32>(
+            Some(&TINY_F32),
+            &[source::<Avx512Bf16>(Bf16), source::<Avx512F16>(F16), source::<Avx512I8ToF32>(S8)],
+        ),
         table::<Avx512F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx512I32>(S32, None, &[source::<Avx512I8>(S8)]),
     ];
     pub static AVX2_PAIRS: Kernels = tiled_table::<Avx2Pairs, Avx2F32>(S32);
     pub static AVX512_PAIRS: Kernels = tiled_table::<Avx512Pairs, Avx512F32>(S32);
     pub static AVX512_QUADS: Kernels = Kernels { commutes: false, ..tiled_table::<Avx512Quads, Avx512F32>(S32) };
-    pub static AVX512_BF16_PAIRS: Kernels = tiled_table::<Avx512Bf16Pairs, Avx512F32>(F32);
+    pub static AVX512_BF16_PAIRS: Kernels =
+        Kernels { narrow: &[skinny_source::<Avx512Bf16Rows>(Bf16)], ..tiled_table::<Avx512Bf16Pairs, Avx512F32>(F32) };
 }
 
 /// Only AMD's CPUs start `vdpbf16ps` as often as a multiply-add. On Intel's it gains nothing.

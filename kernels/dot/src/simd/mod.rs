@@ -200,8 +200,31 @@ pub trait Source: 'static {
     const SIZE: usize;
     /// The bytes that fill one register.
     const BYTES: usize = Self::SIZE * <Self::Math as Arithmetic>::Register::LANES;
+    /// Whether each word takes an element from each of two rows.
+    const PAIRS_ROWS: bool = false;
 
     unsafe fn load(from: *const u8) -> RegisterOf<Self>;
+
+    /// The words of two rows, each as it was loaded. Only called if `PAIRS_ROWS`.
+    #[inline(always)]
+    unsafe fn pair(first: RegisterOf<Self>, _second: RegisterOf<Self>) -> RegisterOf<Self> {
+        first
+    }
+
+    /// Loads one step of a sum, of all lanes or of `count`. A pair's second row lies `second_row` bytes on.
+    #[inline(always)]
+    unsafe fn load_step(from: *const u8, second_row: isize, count: Option<usize>) -> RegisterOf<Self> {
+        let later = from.wrapping_offset(second_row);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (count, Self::PAIRS_ROWS) {
+                (None, false) => Self::load(from),
+                (None, true) => Self::pair(Self::load(from), Self::load(later)),
+                (Some(count), false) => Self::load_first(from, count),
+                (Some(count), true) => Self::pair(Self::load_first(from, count), Self::load_first(later, count)),
+            }
+        }
+    }
 
     /// Loads `count` elements, from 1 to `LANES`. The other lanes are zero.
     #[inline(always)]

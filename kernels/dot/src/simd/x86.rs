@@ -296,3 +296,27 @@ narrow_source!(Avx2I8: 1 bytes to Avx2I32, |raw| _mm256_cvtepi8_epi32(_mm_cvtsi6
 narrow_source!(Avx512Bf16: 2 bytes to Avx512F32, |raw| _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(raw)));
 narrow_source!(Avx512F16: 2 bytes to Avx512F32, |raw| _mm512_cvtph_ps(raw));
 narrow_source!(Avx512I8: 1 bytes to Avx512I32, |raw| _mm512_cvtepi8_epi32(raw));
+narrow_source!(Avx2I8ToF32: 1 bytes to Avx2F32, |raw| _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(raw))));
+narrow_source!(Avx512I8ToF32: 1 bytes to Avx512F32, |raw| _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(raw)));
+
+/// Makes pairs from two rows of `bf16` as it reads them.
+pub struct Avx512Bf16Rows;
+
+impl Source for Avx512Bf16Rows {
+    type Math = Avx512Bf16Pairs;
+    const SIZE: usize = 2;
+    const PAIRS_ROWS: bool = true;
+
+    intrinsics! {
+        fn load(from: *const u8) -> __m512 {
+            cast(_mm512_zextsi256_si512(_mm256_loadu_si256(from.cast())))
+        }
+
+        fn pair(first: __m512, second: __m512) -> __m512 {
+            // Lane `i` takes half-word `i` of the first, and `i` of the second, whose numbers start at 32.
+            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            let picks = _mm512_add_epi32(_mm512_mullo_epi32(lanes, _mm512_set1_epi32(0x1_0001)), _mm512_set1_epi32(32 << 16));
+            cast(_mm512_permutex2var_epi16(cast(first), picks, cast(second)))
+        }
+    }
+}

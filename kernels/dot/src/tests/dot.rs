@@ -109,6 +109,32 @@ fn blocks_that_are_packed_ahead() {
 }
 
 #[test]
+fn rows_of_bf16_are_paired_as_they_are_read() {
+    // Few rows and many, a last panel that is narrower, a last group of steps that is shorter, and an odd depth.
+    for [m, n, k] in [[4, 640, 200], [9, 333, 1402], [16, 1100, 64], [40, 200, 808], [70, 450, 900], [12, 300, 301]] {
+        check_matrices([2, m, n, k], [Bf16, Bf16, F32], 0);
+        check_matrices([1, n, m, k], [Bf16; 3], 7);
+    }
+}
+
+#[test]
+fn a_small_complex_matrix_times_long_rows() {
+    for (types, side) in [([C64; 3], 2), ([C64; 3], 8), ([C128; 3], 3)] {
+        (0..8).for_each(|transposed| check_matrices([1, side, 1001, side], types, transposed));
+    }
+}
+
+#[test]
+fn columns_in_another_order_than_the_results() {
+    let mut rng = Rng::with_seed(4);
+    for rows in [1, 5, 70] {
+        check([&[], &[rows], &[33, 50], &[21]], [F32; 3], |index, element, sizes| {
+            Array::new(&mut rng, element, sizes, &[&[0, 1][..], &[0, 2, 1], &[0, 1, 2]][index], 0)
+        });
+    }
+}
+
+#[test]
 fn bf16_operands_may_start_within_a_word() {
     const SIDE: usize = 96;
     let [operand, result] = [Bf16, F32].map(|element| Layout::dense(element, &[SIDE, SIDE]));

@@ -19,7 +19,7 @@ const ISAS: [Isa; 3] = [Isa::Portable, Isa::Avx2, Isa::Avx512];
 static THREADS: LazyLock<[Threads; 3]> = LazyLock::new(|| [1, 2, 7].map(Threads::new));
 
 /// The left operand's type, the right's and the result's.
-const TYPES: [[Element; 3]; 15] = [
+const TYPES: [[Element; 3]; 17] = [
     [F32, F32, F32],
     [F64, F64, F64],
     [C64, C64, C64],
@@ -29,6 +29,8 @@ const TYPES: [[Element; 3]; 15] = [
     [F16, F16, F16],
     [F32, Bf16, F32],
     [F16, F32, F32],
+    [F32, S8, F32],
+    [S8, Bf16, F32],
     [S8, S8, S32],
     [U8, S8, S32],
     [S8, U8, S32],

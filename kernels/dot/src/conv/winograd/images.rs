@@ -97,7 +97,8 @@ pub(super) fn patch<const SIDE: usize>(
 /// # Safety
 /// The elements must be in bounds, and `to` must have room for a panel of them.
 pub unsafe fn pack_panel(kernels: &Kernels, from: *const u8, depth: &[isize], columns: &[isize], to: &mut [u8]) {
-    let pack = Pack { from, depth, columns, column_count: columns.len(), to: to.as_mut_ptr(), panel_step: 0 };
+    let pack =
+        Pack { from, depth, second_row: 0, columns, column_count: columns.len(), to: to.as_mut_ptr(), panel_step: 0 };
     // SAFETY: the caller's promise.
     unsafe { (kernels.pack_any)(&pack) }
 }

@@ -157,6 +157,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         packed_depth,
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
         far_matrix,
+        second_row: tools.second_row(problem),
         packs_ahead,
         largest_piece: [columns.min(column_limit.next_multiple_of(width)), depth.min(depth_limit)],
         small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
@@ -177,6 +178,7 @@ struct Tiled {
     /// How many products of a batch fit the first-level cache together, if several do.
     small_group: Option<usize>,
     far_matrix: Option<[isize; 2]>,
+    second_row: isize,
     /// Whether the microkernel packs the next piece of that matrix, where it would otherwise only fetch it.
     packs_ahead: bool,
     /// The most columns and steps that are packed at once.

@@ -118,7 +118,8 @@ impl Tiled {
         }
         let (to, panel_step) = (workspace.rhs, self.packed_panel_step(steps.rhs.len()));
         let offsets = std::ptr::slice_from_raw_parts_mut(workspace.column_offsets, columns.len());
-        let mut pack = Pack { from, depth: steps.rhs, columns: offsets, column_count: columns.len(), to, panel_step };
+        let (second_row, column_count) = (self.second_row, columns.len());
+        let mut pack = Pack { from, depth: steps.rhs, second_row, columns: offsets, column_count, to, panel_step };
         // SAFETY: the caller promises that the block is in bounds and fits the workspace.
         unsafe {
             if self.access == RhsAccess::PackedRows {
