@@ -3,6 +3,9 @@
 use std::arch::x86_64::{__m512i, _mm512_permutex2var_epi32};
 
 /// Transposes `N` lines of `N` equal units, where `N` is a power of two up to 16.
+///
+/// # Safety
+/// The CPU must have AVX-512.
 #[target_feature(enable = "avx512f")]
 #[inline]
 pub fn transposed<const N: usize>(mut lines: [__m512i; N]) -> [__m512i; N] {

@@ -1,8 +1,8 @@
 //! Fourier transforms over the trailing axes of an array.
 //!
 //! Rows are transformed where they lie. Along any other axis, a few columns at a time are copied
-//! into rows, transformed and copied back. Many signals of a power-of-two length go side by side in
-//! strips instead.
+//! into rows, transformed and copied back. Many signals whose length has small factors go side by
+//! side in strips instead.
 
 mod strips;
 
@@ -15,7 +15,7 @@ use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, SharedSlice};
 use realfft::{ComplexToReal, ComplexToRealEven, ComplexToRealOdd, RealToComplex, RealToComplexEven, RealToComplexOdd};
 use rustfft::{FftDirection, FftPlanner};
 
-use self::strips::{Float, Strips};
+use self::strips::{Float, RowStrips, Strips};
 use crate::copy::transpose_matrix;
 use crate::{PlanError, byte_size};
 
@@ -34,6 +34,16 @@ pub enum FftKind {
     RealForward,
     /// The inverse of that. Imaginary parts that a real signal cannot have are ignored.
     RealInverse,
+}
+
+impl FftKind {
+    fn is_real(self) -> bool {
+        matches!(self, FftKind::RealForward | FftKind::RealInverse)
+    }
+
+    fn is_inverse(self) -> bool {
+        matches!(self, FftKind::Inverse | FftKind::RealInverse)
+    }
 }
 
 /// The type of the real numbers in an [`Fft`].
@@ -68,8 +78,7 @@ impl Fft {
     pub fn new(kind: FftKind, precision: Precision, batch: usize, lengths: &[usize]) -> Result<Fft, PlanError> {
         let (&last, outer) = lengths.split_last().ok_or(PlanError::Invalid("a transform needs an axis"))?;
         byte_size(&[&[batch], lengths].concat(), 16)?;
-        let is_real = matches!(kind, FftKind::RealForward | FftKind::RealInverse);
-        let width = if is_real && last > 0 { last / 2 + 1 } else { last };
+        let width = if kind.is_real() && last > 0 { last / 2 + 1 } else { last };
         let rows = batch * outer.iter().product::<usize>();
         Ok(Fft { kind, precision, lengths: lengths.to_vec(), rows, width, transforms: OnceLock::new() })
     }
@@ -132,14 +141,14 @@ struct Transforms<T> {
     rows: RowTransform<T>,
     /// For the other axes, innermost first.
     columns: Vec<Arc<dyn rustfft::Fft<T>>>,
-    row_strips: Option<Strips<T>>,
+    row_strips: Option<RowStrips<T>>,
     column_strips: Vec<Option<Strips<T>>>,
     scale: Option<T>,
 }
 
 impl<T: Float> Transforms<T> {
     fn new(fft: &Fft) -> Self {
-        let is_inverse = matches!(fft.kind, FftKind::Inverse | FftKind::RealInverse);
+        let is_inverse = fft.kind.is_inverse();
         let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
         let (mut planner, len) = (FftPlanner::new(), fft.lengths[fft.lengths.len() - 1]);
         let rows = match (fft.kind, len % 2) {
@@ -151,21 +160,15 @@ impl<T: Float> Transforms<T> {
         };
         let columns = fft.lengths.iter().rev().skip(1).map(|&len| planner.plan_fft(len, direction)).collect();
         let points = fft.lengths.iter().product::<usize>() as f64;
-        let row_strips =
-            Strips::new(len, if matches!(rows, RowTransform::Complex(_)) { fft.rows } else { 0 }, is_inverse);
+        let scale = T::from_f64(points.recip()).filter(|_| is_inverse);
+        let row_strips = RowStrips::new(fft.kind, len, fft.rows, scale);
         let mut width = fft.width;
         let strips = |&len: &usize| {
             width *= len;
             Strips::new(len, width / len, is_inverse)
         };
         let column_strips = fft.lengths.iter().rev().skip(1).map(strips).collect();
-        Transforms {
-            rows,
-            columns,
-            row_strips,
-            column_strips,
-            scale: T::from_f64(points.recip()).filter(|_| is_inverse),
-        }
+        Transforms { rows, columns, row_strips, column_strips, scale }
     }
 
     /// Calls `transform(input, output, scratch)` on copies of a few rows at a time, and scales what it writes.
@@ -192,8 +195,8 @@ impl<T: Float> Transforms<T> {
 
     fn transform_rows(&self, cx: Context<'_>, width: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
         const LENGTHS_MATCH: &str = "the buffers have the planned lengths";
-        if let Some(strips) = self.row_strips.as_ref().filter(|_| Strips::<T>::suit(cx.isa)) {
-            return strips.transform_rows(cx, cast_slice(input), cast_slice_mut(output), self.scale);
+        if let Some(strips) = self.row_strips.as_ref().filter(|_| strips::suit(cx.isa)) {
+            return strips.transform(cx, input, output);
         }
         let reals = 2 * width;
         match &self.rows {
@@ -232,7 +235,7 @@ impl<T: Float> Transforms<T> {
         let cx = if total < TASK_LEN { cx.serial() } else { cx };
         for (fft, strips) in self.columns.iter().zip(&self.column_strips) {
             let len = fft.len();
-            if let Some(strips) = strips.as_ref().filter(|_| Strips::<T>::suit(cx.isa)) {
+            if let Some(strips) = strips.as_ref().filter(|_| strips::suit(cx.isa)) {
                 strips.transform_columns(cx, width, data)?;
                 width *= len;
                 continue;

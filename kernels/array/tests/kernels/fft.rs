@@ -7,7 +7,21 @@ use pjrt_cpu_kernels_array::{Fft, FftKind, Precision};
 
 use crate::context_pairs;
 
-const LENGTHS: [&[usize]; 16] = [
+const LENGTHS: [&[usize]; 30] = [
+    &[3, 4],
+    &[5, 6],
+    &[7, 9],
+    &[11, 30],
+    &[9, 2 * 127],
+    &[3, 263],
+    &[3, 251],
+    &[3 * 5 * 7, 18],
+    &[3, 9 * 59],
+    &[2 * 11 * 13, 19],
+    &[4, 1200],
+    &[3, 1024],
+    &[27, 25, 16],
+    &[400, 3],
     &[2, 16],
     &[32, 8],
     &[3, 512],
@@ -60,6 +74,22 @@ fn check(kind: FftKind, lengths: &[usize], input: &[f64], expected: &[f64]) {
     let single: Vec<f32> = input.iter().map(|&x| x as f32).collect();
     check_in(&Fft::new(kind, Precision::Single, BATCH, lengths).unwrap(), &single, expected, 1e-5);
     check_in(&Fft::new(kind, Precision::Double, BATCH, lengths).unwrap(), input, expected, 1e-13);
+}
+
+#[test]
+fn a_nan_stays_in_its_own_signal() {
+    for len in [12, 15] {
+        let (fft, width) = (Fft::new(FftKind::RealForward, Precision::Single, 20, &[len]).unwrap(), 2 * (len / 2 + 1));
+        let mut input = vec![1f32; 20 * len];
+        input[3 * len] = f32::NAN;
+        for cx in context_pairs().flatten() {
+            let mut output = vec![0f32; 20 * width];
+            fft.run(cx, cast_slice(&input), cast_slice_mut(&mut output)).unwrap();
+            for (row, spectrum) in output.chunks(width).enumerate() {
+                assert_eq!(spectrum.iter().any(|part| part.is_nan()), row == 3, "row {row} of length {len}");
+            }
+        }
+    }
 }
 
 #[test]

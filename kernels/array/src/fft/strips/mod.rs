@@ -1,0 +1,98 @@
+//! Transforms with one signal in each lane of a vector, for lengths with small prime factors.
+//!
+//! A *strip* holds a cache line for each point. No butterfly moves data between lanes, so wide vectors pay in full.
+
+mod columns;
+mod rows;
+mod stage;
+mod vector;
+
+use std::f64::consts::TAU;
+
+use bytemuck::cast_slice_mut;
+use num_complex::Complex;
+use pjrt_cpu_kernels_base::Isa;
+use pulp::{Simd, WithSimd};
+
+pub use self::rows::RowStrips;
+use self::stage::{LARGEST_RADIX, Stage};
+pub use self::vector::Float;
+
+const LINE: usize = 64;
+/// A longer strip would not stay in the second-level cache.
+const LONGEST: usize = 4096;
+/// The most points that take all their remaining stages together, in the first-level cache.
+const NEAR_LEN: usize = 256;
+
+/// Whether a vector is a whole line. With narrower ones `rustfft` does as well.
+pub fn suit(isa: Isa) -> bool {
+    isa.or_narrower() == Isa::Avx512
+}
+
+/// The first of `size` roots of unity, in the transform's direction, to a power.
+fn root_of_unity<T: Float>(power: usize, size: usize, is_inverse: bool) -> Complex<T> {
+    let (sin, cos) = (if is_inverse { TAU } else { -TAU } * (power % size) as f64 / size as f64).sin_cos();
+    let is_on_axis = (4 * power).is_multiple_of(size);
+    let [re, im] =
+        [cos, sin].map(|part| T::from_f64(if is_on_axis { part.round() } else { part }).unwrap_or(T::zero()));
+    Complex { re, im }
+}
+
+pub struct Strips<T> {
+    len: usize,
+    stages: Vec<Stage<T>>,
+    /// Where the stages leave each point of the result.
+    places: Vec<u16>,
+}
+
+impl<T: Float> Strips<T> {
+    const LANES: usize = LINE / size_of::<Complex<T>>();
+
+    /// `None` unless the length suits, and `signals` that lie side by side fill a vector.
+    pub fn new(len: usize, signals: usize, is_inverse: bool) -> Option<Self> {
+        if !(2..=LONGEST).contains(&len) || signals < Self::LANES {
+            return None;
+        }
+        let (mut stages, mut rest) = (Vec::new(), len);
+        for radix in [4, 2].into_iter().chain((3..=LARGEST_RADIX).step_by(2)) {
+            while rest.is_multiple_of(radix) {
+                stages.push(Stage::new(radix, rest, is_inverse));
+                rest /= radix;
+            }
+        }
+        let place = |point: usize| {
+            let digits = stages
+                .iter()
+                .map(|stage| point / (len / stage.block_len) % stage.radix * stage.block_len / stage.radix);
+            digits.sum::<usize>() as u16
+        };
+        let places = (0..len).map(place).collect();
+        (rest == 1).then_some(Strips { len, stages, places })
+    }
+
+    fn transform(&self, isa: Isa, strip: &mut [Complex<T>]) {
+        isa.dispatch(Transform { plan: self, strip });
+    }
+}
+
+struct Transform<'a, T> {
+    plan: &'a Strips<T>,
+    strip: &'a mut [Complex<T>],
+}
+
+impl<T: Float> WithSimd for Transform<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        // A constant, which leaves the butterflies out of the code for other instruction sets.
+        assert!(const { size_of::<T::Vector<S>>() == LINE });
+        let (Strips { len, stages, .. }, points) = (self.plan, cast_slice_mut(self.strip));
+        let near_len = stages.iter().map(|stage| stage.block_len).find(|&len| len <= NEAR_LEN).unwrap_or(*len);
+        for first in (0..*len).step_by(near_len) {
+            for stage in stages.iter().filter(|stage| first % stage.block_len == 0) {
+                stage.apply(simd, &mut points[first..][..near_len.max(stage.block_len)]);
+            }
+        }
+    }
+}
