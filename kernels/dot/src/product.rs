@@ -17,6 +17,9 @@ use crate::{Element, Epilogue};
 /// The results of one task when an epilogue follows: they should still be in the second-level cache.
 const EPILOGUE_BYTES: usize = 256 << 10;
 
+const CACHED_BYTES: f64 = (768 << 10) as f64;
+const FAR_BYTES_PER_CYCLE: f64 = 16.0;
+
 /// The types of a problem's arrays.
 #[derive(Clone, Copy, Debug)]
 pub struct Types {
@@ -87,6 +90,10 @@ impl From<Choice> for Product {
     fn from(Choice { offer, tools, swapped, out }: Choice) -> Product {
         let Offer { mut problem, cycles, staged, build } = offer;
         let [batch, rows, columns, depth] = problem.sizes();
+        // Operands that one core's cache cannot hold are worth more threads than their products alone would be.
+        let bytes =
+            (batch * depth) as f64 * (rows * tools.kernels.word() + columns * tools.source.element.size()) as f64;
+        let cycles = if bytes > CACHED_BYTES { cycles.max(bytes / FAR_BYTES_PER_CYCLE) } else { cycles };
         let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
         let staging = (staged || depth_parts > 1 || out != sum)
             .then(|| Staging::new(&mut problem, tools.kernels, out, depth_parts));

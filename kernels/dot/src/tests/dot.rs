@@ -129,7 +129,7 @@ fn columns_in_another_order_than_the_results() {
     let mut rng = Rng::with_seed(4);
     for rows in [1, 5, 70] {
         check([&[], &[rows], &[33, 50], &[21]], [F32; 3], |index, element, sizes| {
-            Array::new(&mut rng, element, sizes, &[&[0, 1][..], &[0, 2, 1], &[0, 1, 2]][index], 0)
+            Array::new(&mut rng, element, sizes, [&[0, 1][..], &[0, 2, 1], &[0, 1, 2]][index], 0)
         });
     }
 }
