@@ -77,7 +77,25 @@ def count(x, segments):
     return jax.ops.segment_sum(x, segments, 50), jax.ops.segment_max(x[:, 0] * x[:, 1], segments, 70)
 
 
+def quantized(x, weights, scales):
+    wide = weights.astype(np.float32)
+    return x @ wide * scales, x[:, :200] @ weights[100:300].T.astype(np.float32)[:200], x[0] @ (wide * scales)
+
+
+def decode(x, weights):
+    return lax.fori_loop(0, 3, lambda _, x: jnp.tanh(x @ weights.astype(np.float32) / 30), x)
+
+
+def computed_matrices(x, v):
+    return jnp.exp(-((x[0, :, :1] - v[0]) ** 2)) @ v[1], jnp.einsum("bk,bkn->bn", v, jnp.tanh(x))
+
+
+def permuted_factors(x, y):
+    return jnp.einsum("cabk,kn->cabn", x.transpose(2, 0, 1, 3), y), jnp.tensordot(y, x.transpose(1, 3, 2, 0), (0, 1))
+
+
 HEADS = normal(3, 2, 256, 4, 32)
+BYTES = (integers(256, 600, 600) - 128).astype(np.int8)
 ARRAY_PROGRAMS = {
     "softmax": (jax.nn.softmax, normal(6, 50, 333)),
     "softmax of a prime number of rows": (jax.nn.softmax, normal(127, 1000)),
@@ -85,6 +103,14 @@ ARRAY_PROGRAMS = {
     "layer norm's gradient": (gradient(layer_norm), normal(384, 200), normal(200)),
     "attention": (attention, *HEADS),
     "attention's gradient": (gradient(attention), *HEADS),
+    "attention with shared keys": (attention, HEADS[0], *HEADS[1:, :, :, :2]),
+    "the gradient with shared keys": (gradient(attention), HEADS[0], *HEADS[1:, :, :, :2]),
+    "attention of a prime length": (attention, *normal(3, 2, 131, 4, 16)),
+    "weights of s8": (quantized, normal(3, 600), BYTES, normal(600)),
+    "weights of bf16": (quantized, normal(70, 600), normal(600, 600).astype(jnp.bfloat16), normal(600)),
+    "narrow weights in a loop": (decode, normal(2, 600), normal(600, 600).astype(np.float16)),
+    "computed matrices": (computed_matrices, normal(3, 301, 99), normal(3, 301)),
+    "permuted factors": (permuted_factors, normal(3, 4, 5, 60), normal(60, 9)),
     "cross entropy": (jax.value_and_grad(cross_entropy), normal(96, 1001), integers(1001, 96)),
     "row programs that need each other": (two_norms, normal(300, 256), normal(300, 256) * 2),
     "pooling": (max_pool, normal(2, 21, 30, 19)),
@@ -115,12 +141,46 @@ def test_a_scatter_in_parts_agrees_with_numpy():
     assert_close(jax.jit(count)(x, segments), (np.array(sums), np.array(largest)))
 
 
-def test_attention_needs_memory_linear_in_its_length():
-    def temporary_bytes(length):
-        x = jax.ShapeDtypeStruct((1, length, 2, 32), jnp.float32)
-        return jax.jit(attention).lower(x, x, x).compile().memory_analysis().temp_size_in_bytes
+@pytest.mark.parametrize("length", [33, 64, 101, 1000])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_running_fold_with_any_body_agrees_with_numpy(length, axis, reverse):
+    x = np.moveaxis(normal(length, 5), 0, axis)
+    flip = (lambda x: np.flip(x, axis)) if reverse else (lambda x: x)
+    wanted = flip(np.logaddexp.accumulate(flip(x).astype(np.float64), axis)).astype(np.float32)
+    assert_close(lax.cumlogsumexp(x, axis, reverse), wanted)
 
-    assert temporary_bytes(8192) <= 5 * temporary_bytes(2048)
+
+@pytest.mark.parametrize("formula", ["ik,jk->ij", "ki,kj->ij", "bik,bjk->bij", "kbi,kbj->bij", "ik,kj->ij"])
+def test_a_matrix_times_itself_agrees_with_numpy(formula):
+    sizes = {"b": 2, "i": 401 if formula == "ik,kj->ij" else 531, "k": 401}
+    x = integers(9, *(sizes[axis] for axis in formula.split(",")[0])).astype(np.float32)
+    got = jax.jit(lambda x: jnp.einsum(formula, x, x))(x)
+    np.testing.assert_array_equal(got, np.einsum(formula, x, x, optimize=True))
+
+
+def temporary_bytes(function, *args):
+    return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes
+
+
+@pytest.mark.parametrize("key_heads", [4, 2, 1])
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_attention_needs_memory_linear_in_its_length(key_heads, dtype):
+    def at(length):
+        q, k = (jax.ShapeDtypeStruct((2, length, heads, 32), dtype) for heads in (4, key_heads))
+        return temporary_bytes(attention, q, k, k)
+
+    assert at(8192) <= 5 * at(2048)
+
+
+@pytest.mark.parametrize("function", [decode, lambda x, w: x @ w, lambda x, w: x[0] @ (w * x[1])])
+def test_narrow_weights_are_not_widened_into_memory(function):
+    assert temporary_bytes(function, normal(2, 600), BYTES) < BYTES.size
+
+
+def test_a_running_fold_needs_memory_like_its_input():
+    x = normal(10, 4000)
+    assert temporary_bytes(lambda x: lax.cumlogsumexp(x, 1), x) < 4 * x.nbytes
 
 
 def oscillate(y, pushes):

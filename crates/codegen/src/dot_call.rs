@@ -1,4 +1,4 @@
-//! A dot that reads its operands where they lie, through slices and transposes, and writes its result likewise.
+//! A dot that reads its operands where they lie, through slices, transposes and widenings, and writes its result likewise.
 
 use pjrt_cpu_ir::{Computation, Dims, DotDims, ElementType, Instruction, Op, Shape, Value};
 
@@ -7,7 +7,7 @@ use pjrt_cpu_ir::{Computation, Dims, DotDims, ElementType, Instruction, Op, Shap
 pub struct View {
     /// The value in which it lies.
     pub base: Value,
-    /// Its own type and dimensions.
+    /// Its own dimensions, and the base's type.
     pub shape: Shape,
     /// The elements between neighbours along each axis.
     pub strides: Dims,
@@ -52,7 +52,7 @@ impl<'a> DotCall<'a> {
             permutation.iter().zip(root.shape().strides()).for_each(|(&axis, stride)| result_strides[axis] = stride);
         }
         let Op::Dot(dims) = &dot.op else { return None };
-        let operands = [View::of(region, dot.operands[0], 0)?, View::of(region, dot.operands[1], 0)?];
+        let operands = [View::of(region, dot.operands[0], true)?, View::of(region, dot.operands[1], true)?];
         let is_given = |value: Value| matches!(region.definition(value).op, Op::Parameter(_));
         let is_complete = |view: &View| is_given(view.base) && view.shifts.iter().all(|shift| is_given(shift.index));
         operands.iter().all(is_complete).then_some(Self { dims, operands, result: dot.shape(), result_strides })
@@ -62,17 +62,32 @@ impl<'a> DotCall<'a> {
 /// The most operations between a view and its base.
 const LONGEST_CHAIN: usize = 8;
 
+/// Whether an instruction is a conversion that the kernels can do as they read.
+pub(crate) fn is_exact_widening(computation: &Computation, instruction: &Instruction) -> bool {
+    use ElementType::{BF16, F16, F32, S8};
+    instruction.op == Op::Convert
+        && matches!(
+            (computation.shape(instruction.operands[0]).element, instruction.shape().element),
+            (BF16 | F16, F32) | (S8, BF16 | F16 | F32)
+        )
+}
+
 impl View {
     /// A value as a view of the first on its way that is no slice, transpose or reshape, if strides can say that.
-    pub(crate) fn of(computation: &Computation, value: Value, depth: usize) -> Option<Self> {
+    /// It looks through widenings too if `widens`.
+    pub(crate) fn of(computation: &Computation, value: Value, widens: bool) -> Option<Self> {
+        Self::within(computation, value, widens, LONGEST_CHAIN)
+    }
+
+    fn within(computation: &Computation, value: Value, widens: bool, steps: usize) -> Option<Self> {
         let (instruction, shape) = (computation.definition(value), computation.shape(value).clone());
-        if !matches!(instruction.op, Op::Reshape | Op::Transpose(_) | Op::Slice(_) | Op::DynamicSlice) {
+        let moves = matches!(instruction.op, Op::Reshape | Op::Transpose(_) | Op::Slice(_) | Op::DynamicSlice);
+        if !(moves || widens && is_exact_widening(computation, instruction)) {
             return Some(Self { base: value, strides: shape.strides(), shape, offset: 0, shifts: Vec::new() });
         }
-        let mut view =
-            Self::of(computation, instruction.operands[0], Some(depth + 1).filter(|&d| d <= LONGEST_CHAIN)?)?;
+        let mut view = Self::within(computation, instruction.operands[0], widens, steps.checked_sub(1)?)?;
         view.follow(computation, instruction)?;
-        Some(Self { shape, ..view })
+        Some(Self { shape: shape.with_element(view.shape.element), ..view })
     }
 
     fn follow(&mut self, computation: &Computation, instruction: &Instruction) -> Option<()> {
@@ -96,6 +111,7 @@ impl View {
                     }));
                 }
             }
+            Op::Convert => {}
             _ => self.strides = self.reshaped(dims)?,
         }
         Some(())

@@ -185,6 +185,14 @@ impl Computation {
         self.depth
     }
 
+    /// For each instruction, how often its results are operands or results of the computation.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.instructions.len()];
+        let read = self.instructions.iter().flat_map(|instruction| &instruction.operands).chain(&self.results);
+        read.for_each(|value| uses[value.instruction()] += 1);
+        uses
+    }
+
     /// For each instruction, whether it is a parameter, has a side effect, or leads to one or to a result.
     pub fn live_instructions(&self) -> Vec<bool> {
         let mut live = vec![false; self.instructions.len()];

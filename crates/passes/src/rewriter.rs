@@ -187,6 +187,11 @@ impl Rewriter {
         }
     }
 
+    /// Tells the rules that a rule's own result has several uses, for only those of the source are counted.
+    pub fn mark_shared(&mut self, value: Value) {
+        self.add_uses(value, 2);
+    }
+
     /// Whether a rule may redo a value's work in another form, because nothing else seems to need it.
     pub fn has_one_use(&self, value: Value) -> bool {
         let alone = self.nodes[value.instruction()].uses <= 1;

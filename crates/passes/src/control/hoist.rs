@@ -1,6 +1,6 @@
 //! Moves the work that is the same on every trip out of a loop.
 
-use pjrt_cpu_ir::{Builder, Computation, Op, Result, ValueMap, Values};
+use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Op, Result, ValueMap, Values};
 
 use super::is_free;
 use crate::rewriter::Rewriter;
@@ -10,6 +10,8 @@ const ALWAYS_SMALL: usize = 4096;
 
 /// Any other may have this many times the elements that it is made from. Past that, it is cheaper to compute than to load.
 const MAX_GROWTH: usize = 2;
+
+const BEYOND_CACHE: usize = 1 << 20;
 
 /// For each instruction that can leave the body, the number of elements in memory behind it.
 fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
@@ -35,6 +37,20 @@ fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
     footprints
 }
 
+/// Which instructions widen a large array for dots alone. Those read the narrow one as fast, or faster, on each trip.
+fn find_widenings_for_dots(body: &Computation) -> Vec<bool> {
+    let is_widening = |node: &Instruction| {
+        node.op == Op::Convert
+            && matches!(body.shape(node.operands[0]).element, ElementType::S8 | ElementType::BF16 | ElementType::F16)
+            && node.shape().element == ElementType::F32
+            && node.shape().bytes() >= BEYOND_CACHE
+    };
+    let mut found: Vec<bool> = body.instructions().iter().map(is_widening).collect();
+    let others = body.instructions().iter().filter(|node| !matches!(node.op, Op::Dot(_)));
+    others.flat_map(|node| &node.operands).chain(body.results()).for_each(|value| found[value.instruction()] = false);
+    found
+}
+
 impl Rewriter {
     /// Emits a body's invariant work here, and adds its results to the state. `runs` tells that there is a trip.
     pub(super) fn hoist(
@@ -45,21 +61,26 @@ impl Rewriter {
         runs: bool,
     ) -> Result<[Computation; 2]> {
         let movable = find_movable(&body, runs);
-        let nodes = || body.instructions().iter().zip(movable.iter().map(Option::is_some));
-        let stays = |op: &Op| is_free(op) || matches!(op, Op::Parameter(_));
-        if !nodes().any(|(node, movable)| movable && !stays(&node.op)) {
+        let widenings = find_widenings_for_dots(&body);
+        let nodes = || {
+            body.instructions().iter().zip(&movable).zip(&widenings).map(|((node, movable), &widens)| {
+                let stays = widens || is_free(&node.op) || matches!(node.op, Op::Parameter(_));
+                (node, movable.is_some(), movable.is_some() && !stays)
+            })
+        };
+        if !nodes().any(|(_, _, leaves)| leaves) {
             return Ok([condition, body]);
         }
         let (mut builder, mut inside, mut outside) = (Builder::new(), ValueMap::default(), ValueMap::default());
         let mut added = Values::new();
-        for (node, movable) in nodes() {
+        for (node, movable, leaves) in nodes() {
             let values = match node.op {
                 Op::Parameter(slot) => Values::from_slice(&[state[slot]]),
                 _ if movable => self.emit_copy(node, &outside.all(&node.operands)),
                 _ => Values::new(),
             };
             outside.push(&values);
-            if movable && !stays(&node.op) {
+            if leaves {
                 let parameters: Values = node.shapes.iter().map(|shape| builder.parameter(shape.clone())).collect();
                 inside.push(&parameters);
                 added.extend(parameters);

@@ -78,6 +78,16 @@ impl Rewriter {
                     sides[index] = side.through(inner.operands[0], |axes| pick(permutation, axes));
                     return Some(self.dot(sides, element));
                 }
+                // The result is less to transpose than the operand.
+                Op::Transpose(permutation) if shape.count() < self.shape(side.value).count() => {
+                    let free = pick::<_, Dims>(permutation, &self.free(side));
+                    let start = sides[0].batch.len() + if index == 0 { 0 } else { self.free(&sides[0]).len() };
+                    let mut order: Dims = (0..shape.rank()).collect();
+                    argsort(&argsort(&free)).iter().enumerate().for_each(|(k, rank)| order[start + k] = start + rank);
+                    sides[index] = side.through(inner.operands[0], |axes| pick(permutation, axes));
+                    let product = self.dot(sides, element);
+                    return Some(self.transpose(product, &order));
+                }
                 Op::Broadcast(varying) if side.contracting.iter().all(|axis| varying.contains(axis)) => {
                     return Some(self.dot_before_broadcast(sides, index, &inner, varying, shape));
                 }

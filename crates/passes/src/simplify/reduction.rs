@@ -1,7 +1,8 @@
 //! Reductions, windows and sorts.
 
 use pjrt_cpu_ir::{
-    BinaryOp, Dims, Direction, ElementType, Instruction, Op, Scalar, Shape, Shapes, SliceDim, Value, Values, WindowDim,
+    BinaryOp, Computation, Dims, Direction, ElementType, Instruction, Op, Scalar, Shape, Shapes, SliceDim, Value,
+    Values, WindowDim,
 };
 
 use super::arithmetic::is_right_identity;
@@ -106,29 +107,60 @@ impl Rewriter {
                 Some(if idle { one(running) } else { self.combine_with_initial(node, &[running]) })
             }
             _ if size > MAX_QUADRATIC_SCAN && is_mappable(region) => {
-                let running = self.scan_by_doubling(node, axis, reverse);
+                let running = self.scan_by_pairs(region, inputs, axis, reverse);
                 Some(self.combine_with_initial(node, &running))
             }
             _ => None,
         }
     }
 
-    /// Each step combines runs that are twice as long as those of the step before.
-    fn scan_by_doubling(&mut self, node: &Instruction, axis: usize, reverse: bool) -> Values {
-        let mut runs = Values::from_slice(&node.operands[..node.shapes.len()]);
-        let size = node.shape().dims[axis];
-        for distance in (0..size.next_power_of_two().ilog2()).map(|step| 1 << step) {
-            let mut arguments: Values =
-                runs.iter().map(|&run| self.slice_axis(run, axis, 0, size - distance)).collect();
-            arguments.extend(runs.iter().map(|&run| self.slice_axis(run, axis, distance, size)));
-            let combined = self.map(&node.regions[0], &arguments);
-            for (run, longer) in runs.iter_mut().zip(combined) {
-                let start = if reverse { size - distance } else { 0 };
-                let finished = self.slice_axis(*run, axis, start, start + distance);
-                *run = self.concatenate(&if reverse { [longer, finished] } else { [finished, longer] }, axis);
-            }
+    /// Folds each pair of neighbours, scans those, and fills in the elements between: two combinations for each element.
+    fn scan_by_pairs(&mut self, region: &Computation, inputs: &[Value], axis: usize, reverse: bool) -> Values {
+        let size = self.shape(inputs[0]).dims[axis];
+        if size < 2 {
+            return inputs.into();
         }
-        runs
+        // Positions count from the end at which the scan starts.
+        let take = |this: &mut Self, values: &[Value], first: usize, count: usize, stride: usize| -> Values {
+            let part = |&value: &Value| {
+                let (mut dims, span) = (this.whole(value), (count - 1) * stride + 1);
+                let start = if reverse { dims[axis].limit - first - span } else { first };
+                dims[axis] = SliceDim { start, limit: start + span, stride };
+                this.slice(value, &dims)
+            };
+            values.iter().map(part).collect()
+        };
+        let combine = |this: &mut Self, early: Values, late: Values| {
+            let combined = this.map(region, &if reverse { [late, early] } else { [early, late] }.concat());
+            combined.iter().for_each(|&value| this.mark_shared(value));
+            combined
+        };
+        let join = |this: &mut Self, early: Values, late: Values, axis: usize| -> Values {
+            let pieces = early.into_iter().zip(late).map(|(a, b)| if reverse { [b, a] } else { [a, b] });
+            pieces.map(|pieces| this.concatenate(&pieces, axis)).collect()
+        };
+        let (pairs, between) = (size / 2, (size - 1) / 2);
+        let [early, late] = [0, 1].map(|first| take(self, inputs, first, pairs, 2));
+        let folded = combine(self, early, late);
+        let mut odd = self.scan_by_pairs(region, &folded, axis, reverse);
+        let mut even = take(self, inputs, 0, 1, 1);
+        if between > 0 {
+            let (before, own) = (take(self, &odd, 0, between, 1), take(self, inputs, 2, between, 2));
+            let later = combine(self, before, own);
+            even = join(self, even, later, axis);
+        }
+        if size % 2 == 1 {
+            let filler = take(self, inputs, 0, 1, 1);
+            odd = join(self, odd, filler, axis);
+        }
+        let mut dims = self.dims(even[0]);
+        dims.insert(axis + 1, 1);
+        let [even, odd] = [even, odd].map(|values| self.reshape_all(&values, &dims));
+        let woven = join(self, even, odd, axis + 1);
+        dims.remove(axis + 1);
+        dims[axis] *= 2;
+        let woven = self.reshape_all(&woven, &dims);
+        take(self, &woven, 0, size, 1)
     }
 
     /// The first few of a sort's keys, or of their original positions, come from a top-k.

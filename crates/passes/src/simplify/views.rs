@@ -6,6 +6,8 @@ use super::is_pointwise;
 use crate::axes::{argsort, long_axes, pick, positions_in, reshape_groups, squeezed};
 use crate::rewriter::Rewriter;
 
+const MUCH_SMALLER: usize = 16;
+
 impl Rewriter {
     pub(super) fn simplify_constant(&mut self, literal: &Literal) -> Option<Value> {
         let shape = literal.shape();
@@ -117,7 +119,13 @@ impl Rewriter {
         })?;
         let fits = |&value: &Value| match self.op(value) {
             Op::Transpose(permutation) => *permutation == first,
-            Op::Broadcast(axes) => pick::<_, Dims>(&first, axes).is_sorted(),
+            // Otherwise the source has to be transposed, which must cost next to nothing.
+            Op::Broadcast(axes) => {
+                let source = self.definition(value).operands[0];
+                pick::<_, Dims>(&first, axes).is_sorted()
+                    || matches!(self.op(source), Op::Transpose(_))
+                    || self.shape(source).count() <= self.shape(value).count() / MUCH_SMALLER
+            }
             _ => false,
         };
         if !values.iter().all(fits) {

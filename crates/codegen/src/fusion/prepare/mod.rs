@@ -1,10 +1,12 @@
 //! Rewrites the operations that have no direct lowering, and makes native code of small control flow.
 
 mod bitcast;
+mod computed_matrix;
 mod loop_matrices;
 mod loop_outputs;
 mod loop_state;
 mod select_and_scatter;
+mod symmetric;
 mod tiny_linalg;
 mod updates;
 
@@ -32,9 +34,17 @@ impl Preparer {
     /// `has_thunks` is false inside scalar code, where control flow is native already.
     fn computation(&mut self, computation: &Computation, has_thunks: bool) -> Result<Computation> {
         let (mut builder, mut map) = (Builder::new(), ValueMap::default());
+        let uses = computation.use_counts();
         for instruction in computation.instructions() {
             builder.set_location(instruction.location.clone());
             let operands = map.all(&instruction.operands);
+            if let Op::Dot(dims) = &instruction.op
+                && let Some(sums) =
+                    computed_matrix::reduce(&mut builder, (computation, &uses), (instruction, dims), &operands)
+            {
+                map.push(&[sums]);
+                continue;
+            }
             map.push(&self.instruction(&mut builder, instruction, &operands, has_thunks)?);
         }
         builder.finish(&map.all(computation.results()))
@@ -86,6 +96,11 @@ impl Preparer {
             }
             Op::Scatter(dims)
                 if has_thunks && let Some(result) = updates::scatter_in_parts(builder, instruction, dims, operands) =>
+            {
+                single(result)
+            }
+            Op::Dot(dims)
+                if let Some(result) = symmetric::split(builder, dims, operands, instruction.shape().element) =>
             {
                 single(result)
             }

@@ -45,12 +45,17 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
     let grow =
         |tiles, takes_dots| Growth { survey, tiles, takes_dots, members: FxHashSet::default() }.run(window, seed);
     let with_dots = fewest_tiles(leading, (DOT_TILE_BYTES / row_bytes).max(DOT_ROWS))
-        .filter(|&tiles| tiles >= FEWEST_DOT_TILES && rows / tiles >= DOT_ROWS / 4)
+        .filter(|&tiles| rows / tiles >= DOT_ROWS / 4)
+        // A length with no such divisor, as 577 is, stays whole.
+        .or_else(|| fewest_tiles(leading, *leading.last()?).filter(|&tiles| rows / tiles >= DOT_ROWS))
+        .filter(|&tiles| tiles >= FEWEST_DOT_TILES)
         .map(|tiles| grow(tiles, true))
         .filter(|group| group.members.iter().any(|&member| survey.is_library_dot(member)));
     with_dots.or_else(|| {
         let tiles = fewest_tiles(leading, TILE_BYTES / row_bytes)?;
-        (input.bytes() / tiles >= SMALLEST_TILE).then(|| grow(tiles, false)).filter(|group| rereads(survey, group))
+        (input.bytes() / tiles >= SMALLEST_TILE)
+            .then(|| grow(tiles, false))
+            .filter(|group| rereads(survey, group, instruction.shape().count()))
     })
 }
 
@@ -61,8 +66,8 @@ fn fewest_tiles(leading: &[usize], most_rows: usize) -> Option<usize> {
     divisors.map(|length| rows / length).find(|&tiles| tile_dims(leading, tiles).is_some())
 }
 
-/// Whether a group goes over its rows again after a reduction. Otherwise one fusion does as well.
-fn rereads(survey: &Survey, group: &Group) -> bool {
+/// Whether a group goes over its rows again after a reduction to so many results. Otherwise one fusion does as well.
+fn rereads(survey: &Survey, group: &Group, results: usize) -> bool {
     let mut follows_reduction = FxHashSet::default();
     group.members.iter().any(|&member| {
         let instruction = survey.instruction(member);
@@ -70,7 +75,8 @@ fn rereads(survey: &Survey, group: &Group) -> bool {
         if follows || matches!(instruction.op, Op::Reduce(_)) {
             follows_reduction.insert(member);
         }
-        follows && survey.classes[member] != Class::Free && instruction.shape().bytes() >= SMALLEST_ARRAY / 4
+        let is_large = instruction.shape().count() > results && instruction.shape().bytes() >= SMALLEST_ARRAY / 4;
+        follows && survey.classes[member] != Class::Free && is_large
     })
 }
 

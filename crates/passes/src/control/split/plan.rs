@@ -64,9 +64,7 @@ impl Plan {
         for node in body.instructions() {
             plan.facts.push(plan.learn(body, node, counters, budget));
         }
-        let mut uses = vec![0usize; body.instructions().len()];
-        let read = body.instructions().iter().flat_map(|node| &node.operands).chain(body.results());
-        read.for_each(|value| uses[value.instruction()] += 1);
+        let mut uses = body.use_counts();
         let tested = repeat.condition.instructions().iter().flat_map(|node| &node.operands);
         for &value in tested.chain(repeat.condition.results()) {
             if let Op::Parameter(slot) = repeat.condition.definition(value).op {
