@@ -174,16 +174,23 @@ impl Rewriter {
         Ok(done)
     }
 
-    fn add_uses(&mut self, mut value: Value, uses: usize) {
+    fn add_uses(&mut self, value: Value, uses: usize) {
         self.nodes[value.instruction()].uses += uses;
-        // Rules look through views, so what a shared view shows is shared too.
-        while self.nodes[value.instruction()].uses > 1 {
-            let instruction = &self.nodes[value.instruction()].instruction;
-            let (Op::Reshape | Op::Transpose(_) | Op::Broadcast(_)) = instruction.op else { break };
-            value = instruction.operands[0];
-            if std::mem::replace(&mut self.nodes[value.instruction()].uses, 2) > 1 {
-                break;
-            }
+        // Rules look through what only moves elements, so all that such a shared value shows is shared too.
+        let mut shared: Values = (self.nodes[value.instruction()].uses > 1).then_some(value).into_iter().collect();
+        while let Some(value) = shared.pop() {
+            let instruction = self.definition(value);
+            let shown = match instruction.op {
+                Op::Reshape | Op::Transpose(_) | Op::Broadcast(_) | Op::Reverse(_) | Op::Pad(_) => {
+                    &instruction.operands[..1]
+                }
+                Op::DynamicUpdateSlice => &instruction.operands[1..2],
+                Op::Concatenate(_) => &instruction.operands[..],
+                _ => &[],
+            };
+            shared.extend(
+                shown.iter().copied().filter(|own| std::mem::replace(&mut self.nodes[own.instruction()].uses, 2) <= 1),
+            );
         }
     }
 
