@@ -178,8 +178,15 @@ impl<'a> Grouper<'a> {
 
     fn can_inline(&self, position: usize, used: &Use) -> bool {
         let (instruction, unit) = (self.instruction(position), &self.units[used.unit]);
-        let has_room = unit.kind == Kind::Scalar || unit.weight < LOOP_WEIGHT || instruction.operands.is_empty();
+        let has_room = unit.kind == Kind::Scalar || unit.weight < LOOP_WEIGHT || self.is_weightless(position);
         has_room && !used.accesses.contains(&Access::Memory) && !self.reads_target(instruction, unit.kind.clone())
+    }
+
+    /// Whether an instruction adds nothing to a loop's body, as a constant or a repeated scalar does.
+    fn is_weightless(&self, position: usize) -> bool {
+        let instruction = self.instruction(position);
+        let is_splat = matches!(&instruction.op, Op::Broadcast(axes) if axes.is_empty());
+        is_splat || self.classes[position] == Class::Free && instruction.operands.is_empty()
     }
 
     /// Whether an instruction reads an array that a unit of this kind updates in place.
@@ -197,11 +204,10 @@ impl<'a> Grouper<'a> {
     }
 
     fn inline(&mut self, position: usize, used: &Use) {
+        let weight = usize::from(!self.is_weightless(position));
         let unit = &mut self.units[used.unit];
         unit.members.push(position);
-        unit.weight += usize::from(
-            self.classes[position] != Class::Free || !self.computation.instructions()[position].operands.is_empty(),
-        );
+        unit.weight += weight;
         used.accesses.iter().for_each(|&access| self.record_reads(position, used.unit, access));
     }
 
