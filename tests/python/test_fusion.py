@@ -183,6 +183,44 @@ def test_a_running_fold_needs_memory_like_its_input():
     assert temporary_bytes(lambda x: lax.cumlogsumexp(x, 1), x) < 4 * x.nbytes
 
 
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda x, rest: jnp.concatenate([x[: len(x) - len(rest)], rest]),
+        lambda x, rest: jnp.pad(rest, (len(x) - len(rest), 0)),
+        lambda x, rest: lax.dynamic_update_slice(x, rest, [len(x) - len(rest)]),
+    ],
+)
+def test_shifted_slices_do_not_repeat_the_steps_before(join):
+    def double(x):
+        for step in range(10):
+            x = join(x, jnp.tanh(x[1 << step :] + x[: -(1 << step)]))
+        return x
+
+    x = normal(5000)
+    compiled = jax.jit(double).lower(x).compile()
+    assert compiled.as_text().count(" tanh(") == 10
+    assert_close(compiled(x), double(jnp.asarray(x)))
+
+
+@pytest.mark.parametrize("count", [67, 4099])
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32])
+@pytest.mark.parametrize("places", [1, 3, 500])
+def test_single_updates_apply_in_order(count, dtype, places):
+    at, values = (integers(places + 4, 2, count) - 2).astype(dtype), normal(2, count)
+    sums, last = np.zeros((2, places), np.float32), np.zeros((2, places), np.float32)
+    for row, index in np.argwhere((at >= 0) & (at.astype(np.int64) < places)):
+        sums[row, at[row, index]] += values[row, index]
+        last[row, at[row, index]] = values[row, index]
+
+    def scatter(at, values):
+        operands = jnp.zeros(places, np.float32), at[:, None], values, lax.ScatterDimensionNumbers((), (0,), (0,))
+        return lax.scatter_add(*operands), lax.scatter(*operands)
+
+    np.testing.assert_array_equal(jax.jit(jax.vmap(scatter))(at, values), (sums, last))
+    np.testing.assert_array_equal(jax.jit(scatter)(at[0], values[0]), (sums[0], last[0]))
+
+
 def oscillate(y, pushes):
     def step(y, push):
         y = y + 0.1 * jnp.stack([y[1], push - jnp.sin(y[0]), y[0] * y[1]])

@@ -5,7 +5,7 @@ use pjrt_cpu_kernel_ir::{self as kir, Binary, Builder, Comparison, IndexBinary, 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Fold, Graph, Interior, Lanes, Node, NodeId, Storage, Store, Tracer};
+use super::{Fold, Graph, Guard, Interior, Lanes, Node, NodeId, Storage, Store, Tracer};
 use crate::arithmetic;
 use crate::number::{Number, Variable, lane_type};
 
@@ -192,6 +192,19 @@ impl<'a> Emitter<'a> {
     pub fn stores(&mut self, stores: &[Store]) -> Result<()> {
         let values = stores.iter().map(|store| self.number(store.value)).collect::<Result<Numbers>>()?;
         stores.iter().zip(values).try_for_each(|(store, value)| self.store(store, value))
+    }
+
+    /// As [`Emitter::stores`], behind a branch. A condition needs a nest without lanes.
+    pub fn stores_if(&mut self, condition: Guard, stores: &[Store]) -> Result<()> {
+        let Some(condition) = condition else { return self.stores(stores) };
+        let holds = self.number(condition)?.real;
+        let (outer_nodes, token) = (self.emitted.len(), self.b.begin_arm());
+        self.stores(stores)?;
+        self.forget(outer_nodes);
+        let (writes, token) = (self.b.end_arm(token), self.b.begin_arm());
+        let nothing = self.b.end_arm(token);
+        self.b.branch(holds, writes, nothing);
+        Ok(())
     }
 
     fn emit(&mut self, node: NodeId) -> Result<()> {

@@ -19,7 +19,7 @@ pub(crate) use affine::{Affine, Index, greatest_common_divisor};
 pub(crate) use combiner::{Combiner, monoid};
 pub(crate) use emit::Emitter;
 pub(crate) use interior::Interior;
-use pjrt_cpu_ir::{BinaryOp, ElementType, Op, Region, Scalar};
+use pjrt_cpu_ir::{BinaryOp, Direction, ElementType, Op, Region, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub(crate) use storage::{Lanes, Storage};
@@ -347,6 +347,19 @@ impl Graph {
         let clamped = self.binary(BinaryOp::Minimum, raised, high);
         let signed = if largest > i32::MAX.into() { self.convert(clamped, ElementType::S64) } else { clamped };
         (clamped, Affine::of(self.index_node(Node::Data(signed), largest)))
+    }
+
+    /// Whether an integer element is in `0..=largest`, and the position that it is in that case.
+    pub fn tested(&mut self, node: NodeId, largest: usize) -> (Guard, Affine) {
+        let element = self.element(node);
+        let largest = (largest as i128).min(element.integer_range().1) as i64;
+        // Taken as unsigned, a negative number is too large.
+        let unsigned = ElementType::integer(element.bits(), false).unwrap_or(ElementType::U64);
+        let (bits, limit) = (self.convert(node, unsigned), self.constant(unsigned, largest));
+        let fits =
+            self.apply(Op::Compare { direction: Direction::Le, total_order: false }, &[bits, limit], ElementType::Pred);
+        let signed = if largest > i32::MAX.into() { self.convert(node, ElementType::S64) } else { node };
+        (Some(fits), Affine::of(self.index_node(Node::Data(signed), largest)))
     }
 
     /// The results of a scalar region.

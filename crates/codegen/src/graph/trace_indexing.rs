@@ -9,6 +9,15 @@ fn without(index: &[Affine], axes: &[usize]) -> Index {
     index.iter().enumerate().filter(|(axis, _)| !axes.contains(axis)).map(|(_, position)| position.clone()).collect()
 }
 
+/// What becomes of a window that does not fit its array.
+#[derive(Clone, Copy, PartialEq)]
+enum Misfit {
+    Clamped,
+    ClampedAndTested,
+    /// It stays out of bounds, so its positions are only of use behind a branch.
+    Tested,
+}
+
 /// Where a window of a gather or a scatter lies.
 struct Window<'a> {
     indices: Value,
@@ -18,6 +27,7 @@ struct Window<'a> {
     indices_batching: &'a [usize],
     /// How far the window can move along each axis of the array.
     slack: Vec<usize>,
+    misfit: Misfit,
 }
 
 impl Tracer<'_> {
@@ -46,28 +56,35 @@ impl Tracer<'_> {
         Ok(self.element_or(update, &source, (guard, inside), Some(old))?.unwrap_or(old))
     }
 
-    /// The clamped corner of the window of one index vector, and each start before and after clamping.
-    fn corner(&mut self, window: &Window, vector: &[Affine], guard: Guard) -> Result<(Index, Vec<[NodeId; 2]>)> {
+    /// The corner of the window of one index vector, and whether it fits, if that is tested.
+    fn corner(&mut self, window: &Window, vector: &[Affine], guard: Guard) -> Result<(Index, Guard)> {
         let mut corner = Index::from_elem(Affine::default(), window.slack.len());
         let mut at: Index = vector.iter().cloned().collect();
         let has_vector_axis = window.index_vector_dim < self.dims(window.indices).len();
         if has_vector_axis {
             at.insert(window.index_vector_dim, Affine::default());
         }
-        let mut starts = Vec::new();
+        let mut fits = None;
         for (entry, &axis) in window.index_map.iter().enumerate() {
             if has_vector_axis {
                 at[window.index_vector_dim] = Affine::constant(entry as i64);
             }
             let start = self.element(window.indices, &at, guard)?;
-            let (clamped, position) = self.graph.clamped(start, window.slack[axis]);
-            corner[axis] = position;
-            starts.push([start, clamped]);
+            let here;
+            (here, corner[axis]) = if window.misfit == Misfit::Tested && self.graph.as_constant(start).is_none() {
+                self.graph.tested(start, window.slack[axis])
+            } else {
+                let (clamped, position) = self.graph.clamped(start, window.slack[axis]);
+                let equal = Op::Compare { direction: Direction::Eq, total_order: false };
+                let is_tested = window.misfit != Misfit::Clamped && clamped != start;
+                (is_tested.then(|| self.graph.apply(equal, &[start, clamped], ElementType::Pred)), position)
+            };
+            fits = self.graph.both(fits, here);
         }
         for (&axis, &paired) in window.array_batching.iter().zip(window.indices_batching) {
             corner[axis] = at[paired].clone();
         }
-        Ok((corner, starts))
+        Ok((corner, fits))
     }
 
     /// The index in the operand of an element of a gather.
@@ -86,6 +103,7 @@ impl Tracer<'_> {
             array_batching: &dims.operand_batching_dims,
             indices_batching: &dims.start_indices_batching_dims,
             slack: operand.dims.iter().zip(&dims.slice_sizes).map(|(size, slice)| size - slice.max(&1)).collect(),
+            misfit: Misfit::Clamped,
         };
         let (mut source, _) = self.corner(&window, &without(index, &dims.offset_dims), guard)?;
         let kept = operand.other_axes(&[&dims.collapsed_slice_dims[..], &dims.operand_batching_dims].concat());
@@ -112,8 +130,33 @@ impl Tracer<'_> {
             let (position, _) = self.in_buffer(first_result, position);
             return Ok(vec![Store { buffer: first_result, position, value: self.element(update, index, None)? }]);
         };
-        let (target, fits) = self.scattered_index(instruction, scatter, index)?;
-        let (position, count) = (Affine::flatten(&target, dims), instruction.shape().count());
+        let (target, fits) = self.scattered_index(instruction, scatter, index, Misfit::ClampedAndTested)?;
+        self.combined_stores(instruction, [index, &target], fits, first_result, counters)
+    }
+
+    /// As [`Tracer::update_stores`] for a scatter. The stores, and what they read, are in bounds only if the guard holds.
+    pub fn unclamped_stores(
+        &mut self,
+        instruction: &Instruction,
+        dims: &ScatterDims,
+        index: &[Affine],
+        first_result: usize,
+        counters: &[NodeId],
+    ) -> Result<(Vec<Store>, Guard)> {
+        let (target, fits) = self.scattered_index(instruction, dims, index, Misfit::Tested)?;
+        Ok((self.combined_stores(instruction, [index, &target], None, first_result, counters)?, fits))
+    }
+
+    /// Combines the updates at an index with what the results hold at a target.
+    fn combined_stores(
+        &mut self,
+        instruction: &Instruction,
+        [index, target]: [&[Affine]; 2],
+        fits: Guard,
+        first_result: usize,
+        counters: &[NodeId],
+    ) -> Result<Vec<Store>> {
+        let (position, count) = (Affine::flatten(target, &instruction.shape().dims), instruction.shape().count());
         let mut arguments = Nodes::new();
         for (buffer, shape) in (first_result..).zip(&instruction.shapes) {
             // Earlier updates may have changed it, so this load is neither shared nor hoisted.
@@ -137,6 +180,7 @@ impl Tracer<'_> {
         instruction: &Instruction,
         dims: &ScatterDims,
         index: &[Affine],
+        misfit: Misfit,
     ) -> Result<(Index, Guard)> {
         let (input, count) = (instruction.shape(), instruction.shapes.len());
         let kept = input.other_axes(&[&dims.inserted_window_dims[..], &dims.input_batching_dims].concat());
@@ -151,16 +195,11 @@ impl Tracer<'_> {
             array_batching: &dims.input_batching_dims,
             indices_batching: &dims.scatter_indices_batching_dims,
             slack,
+            misfit,
         };
-        let (mut target, starts) = self.corner(&window, &without(index, &dims.update_window_dims), None)?;
+        let (mut target, fits) = self.corner(&window, &without(index, &dims.update_window_dims), None)?;
         for (&axis, &from) in kept.iter().zip(&dims.update_window_dims) {
             target[axis] = index[from].clone().plus(&target[axis], 1);
-        }
-        let mut fits = None;
-        for pair in starts.iter().filter(|pair| pair[0] != pair[1]) {
-            let equal = Op::Compare { direction: Direction::Eq, total_order: false };
-            let unmoved = self.graph.apply(equal, pair, ElementType::Pred);
-            fits = self.graph.both(fits, Some(unmoved));
         }
         Ok((target, fits))
     }

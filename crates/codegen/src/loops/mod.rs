@@ -14,9 +14,10 @@ mod nest;
 mod pack;
 mod reduction;
 mod schedule;
+mod update;
 
 use nest::{FEWEST_ROWS, Nest, Role};
-use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, ScatterDims, Shape};
+use pjrt_cpu_ir::{BinaryOp, Computation, Instruction, Op, Result, Shape};
 
 use crate::classify::SHORT_ROW;
 use crate::graph::{Affine, Index, Node, Store};
@@ -32,7 +33,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         Op::DynamicUpdateSlice | Op::Scatter(_) => {
             let updated = root.operands[..root.shapes.len()].iter();
             let parameter = |value| region.parameters().iter().position(|parameter| parameter == value);
-            (vec![update(region, root)?], updated.filter_map(parameter).map(InPlace::Must).collect())
+            (vec![update::nest(region, root)?], updated.filter_map(parameter).map(InPlace::Must).collect())
         }
         Op::Scan { axis, reverse, combine } => {
             (vec![scan(region, root, axis, reverse, combine)?], vec![InPlace::May(Vec::new())])
@@ -56,38 +57,6 @@ fn joins_short_rows(result: &Shape, axis: usize) -> bool {
 /// The operands, the results and the scratch.
 fn buffer_count(region: &Computation) -> usize {
     region.parameters().len() + region.results().len() + 1
-}
-
-fn update(region: &Computation, root: &Instruction) -> Result<Nest> {
-    let (updates, roles) = match &root.op {
-        Op::Scatter(dims) => {
-            let updates = root.operands[root.shapes.len() + 1];
-            (updates, scatter_roles(dims, root, region.shape(updates).rank()))
-        }
-        _ => (root.operands[1], vec![Role::Free; root.shape().rank()]),
-    };
-    let mut nest = Nest::trace(region, &region.shape(updates).dims, &roles, |tracer, index, loops| {
-        let counters: Vec<_> = loops.iter().map(|level| level.counter).collect();
-        tracer.update_stores(root, index, region.parameters().len(), &counters)
-    })?;
-    // Windows must be taken one after another, so the loops within a window go inside.
-    nest.loops.sort_by_key(|level| level.role);
-    Ok(nest)
-}
-
-/// The role of each axis of a scatter's updates.
-fn scatter_roles(dims: &ScatterDims, scatter: &Instruction, rank: usize) -> Vec<Role> {
-    let kept = scatter.shape().other_axes(&[&dims.inserted_window_dims[..], &dims.input_batching_dims].concat());
-    let mut axes_of_indices = (0..).filter(|&axis| axis != dims.index_vector_dim);
-    let role = |axis| match dims.update_window_dims.iter().position(|&window| window == axis) {
-        Some(k) if dims.scatter_dims_to_operand_dims.contains(&kept[k]) => Role::Window,
-        Some(_) => Role::FreeInside,
-        None if axes_of_indices.next().is_some_and(|axis| dims.scatter_indices_batching_dims.contains(&axis)) => {
-            Role::Free
-        }
-        None => Role::Ordered,
-    };
-    (0..rank).map(role).collect()
 }
 
 fn scan(region: &Computation, root: &Instruction, axis: usize, reverse: bool, combine: BinaryOp) -> Result<Nest> {

@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::{Computation, Result};
 
 use crate::classify::SHORT_ROW;
-use crate::graph::{Affine, Graph, Index, Node, NodeId, Store, Tracer, greatest_common_divisor};
+use crate::graph::{Affine, Graph, Guard, Index, Node, NodeId, Store, Tracer, greatest_common_divisor};
 
 /// The most iterations of a fold inside a vector loop that are written out one by one.
 const UNROLL_LIMIT: usize = 9;
@@ -42,6 +42,8 @@ pub(super) struct Nest {
     pub loops: Vec<Loop>,
     /// What each iteration of the loops that are not reduced writes.
     pub stores: Vec<Store>,
+    /// An iteration in which this is false touches nothing at the places of its stores, which may be out of bounds.
+    pub condition: Guard,
 }
 
 /// The positions in a node.
@@ -73,7 +75,7 @@ impl Nest {
                 loops.push(Loop { counter, role: roles[axis] });
             }
             let stores = body(&mut tracer, &index, &loops)?;
-            let mut nest = Self { graph: tracer.graph, loops, stores };
+            let mut nest = Self { graph: tracer.graph, loops, stores, condition: None };
             refinements += 1;
             if refinements > REFINEMENTS || !nest.refine(&mut factors) {
                 nest.merge_loops();

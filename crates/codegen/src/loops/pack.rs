@@ -46,7 +46,7 @@ pub(super) fn strided_operands(
         let value = copy.add(Node::Load { buffer: *buffer, position: source, count: *count, guard: None }, element);
         let stores = vec![Store { buffer: scratch, position: copy.flatten(&own).shifted(start), value }];
         let loops = own.iter().map(|&counter| Loop { counter, role: Role::Free }).collect();
-        copies.push(Nest { graph: copy, loops, stores });
+        copies.push(Nest { graph: copy, loops, stores, condition: None });
 
         let position = graph.flatten(&counters).shifted(start);
         nest.graph.replace(node, Node::Load { buffer: scratch, position, count: copied, guard: None });

@@ -132,7 +132,7 @@ fn emit(emitter: &mut Emitter, nest: &Nest, loops: &[Loop], items: Items) -> Res
     }
     let is_shared = |counter| matches!(items, Items::Lanes(lanes) if lanes == counter);
     let levels: Vec<_> = rest.iter().map(|level| (level.counter, is_shared(level.counter).then_some(share))).collect();
-    emitter.loops(&levels, &roots, &|emitter| emitter.stores(&nest.stores))?;
+    emitter.loops(&levels, &roots, &|emitter| emitter.stores_if(nest.condition, &nest.stores))?;
     open.into_iter().for_each(|open| emitter.close(open));
     Ok(())
 }
