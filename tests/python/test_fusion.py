@@ -221,6 +221,17 @@ def test_single_updates_apply_in_order(count, dtype, places):
     np.testing.assert_array_equal(jax.jit(scatter)(at[0], values[0]), (sums[0], last[0]))
 
 
+def test_a_higher_derivative_is_one_loop():
+    def derivative(x):
+        return jnp.exp(-x * x) * jnp.sin(3 * x) / (1 + jnp.tanh(x) ** 2)
+
+    for _ in range(5):
+        derivative = jax.grad(derivative)
+    x = normal(3000)
+    assert temporary_bytes(jax.vmap(derivative), x) < x.nbytes
+    assert_close(jax.jit(jax.vmap(derivative))(x), jax.vmap(derivative)(x))
+
+
 def oscillate(y, pushes):
     def step(y, push):
         y = y + 0.1 * jnp.stack([y[1], push - jnp.sin(y[0]), y[0] * y[1]])

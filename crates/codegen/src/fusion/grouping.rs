@@ -11,11 +11,13 @@ use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 
 use super::recompute::{self, Recompute};
-use super::units::{Kind, UnitId, Units};
+use super::units::{Kind, Levels, UnitId, Units};
 use crate::classify::{Class, SHORT_ROW, classify, tiny_cost, view_offset};
 
-/// The most instructions in a loop fusion. It bounds the depth of the lowering's recursion too.
-const LOOP_WEIGHT: usize = 400;
+/// The most instructions in a loop fusion. A cut through a wide graph, such as a higher derivative, stores many arrays.
+const LOOP_WEIGHT: usize = 3000;
+/// The longest chain of them, which bounds the depth of the lowering's recursion.
+const LOOP_DEPTH: usize = 400;
 /// The most scalar instructions in a scalar fusion, for compile time grows faster than a function's size.
 const SCALAR_WEIGHT: usize = 1500;
 /// The most positions at which one fusion may compute a cheap value.
@@ -69,6 +71,7 @@ struct Grouper<'a> {
     computation: &'a Computation,
     classes: Vec<Class>,
     estimates: Vec<Recompute>,
+    levels: Vec<Levels>,
     reads: Vec<Vec<(UnitId, Access)>>,
     is_result: Vec<bool>,
     units: Units,
@@ -85,6 +88,7 @@ pub(super) fn group(computation: &Computation) -> Groups {
         computation,
         estimates: recompute::estimate(computation, &classes),
         classes,
+        levels: levels(computation),
         reads: vec![Vec::new(); instructions.len()],
         is_result,
         units: Units::default(),
@@ -94,6 +98,20 @@ pub(super) fn group(computation: &Computation) -> Groups {
     let mut homes: Vec<_> = (0..instructions.len()).rev().map(|position| grouper.place(position)).collect();
     homes.reverse();
     Groups { units: grouper.units, homes }
+}
+
+fn levels(computation: &Computation) -> Vec<Levels> {
+    let mut levels: Vec<Levels> = Vec::with_capacity(computation.instructions().len());
+    for instruction in computation.instructions() {
+        let level =
+            instruction.operands.iter().map(|operand| levels[operand.instruction()].least + 1).max().unwrap_or(0);
+        levels.push(Levels { least: level, greatest: level });
+    }
+    levels
+}
+
+fn fits_one_loop(weight: usize, levels: Levels) -> bool {
+    weight <= LOOP_WEIGHT && weight.min(levels.greatest - levels.least) <= LOOP_DEPTH
 }
 
 /// How many of an instruction's first operands it updates in place.
@@ -178,7 +196,9 @@ impl<'a> Grouper<'a> {
 
     fn can_inline(&self, position: usize, used: &Use) -> bool {
         let (instruction, unit) = (self.instruction(position), &self.units[used.unit]);
-        let has_room = unit.kind == Kind::Scalar || unit.weight < LOOP_WEIGHT || self.is_weightless(position);
+        let has_room = unit.kind == Kind::Scalar
+            || self.is_weightless(position)
+            || fits_one_loop(unit.weight + 1, unit.levels.and(self.levels[position]));
         has_room && !used.accesses.contains(&Access::Memory) && !self.reads_target(instruction, unit.kind.clone())
     }
 
@@ -204,10 +224,12 @@ impl<'a> Grouper<'a> {
     }
 
     fn inline(&mut self, position: usize, used: &Use) {
-        let weight = usize::from(!self.is_weightless(position));
+        let is_weightless = self.is_weightless(position);
         let unit = &mut self.units[used.unit];
         unit.members.push(position);
-        unit.weight += weight;
+        if !is_weightless {
+            (unit.weight, unit.levels) = (unit.weight + 1, unit.levels.and(self.levels[position]));
+        }
         used.accesses.iter().for_each(|&access| self.record_reads(position, used.unit, access));
     }
 
@@ -306,7 +328,7 @@ impl<'a> Grouper<'a> {
             _ if reduction == other && count == other_count => a,
             _ => return false,
         };
-        self.units[a].weight + self.units[b].weight <= LOOP_WEIGHT
+        fits_one_loop(self.units[a].weight + self.units[b].weight, self.units[a].levels.and(self.units[b].levels))
             && self.units.merge(a, b, self.units[keeper].kind.clone())
     }
 
@@ -332,7 +354,7 @@ impl<'a> Grouper<'a> {
         if instruction.has_side_effect() {
             successors.extend(self.next_side_effect);
         }
-        let home = self.units.add(kind.clone(), position, tiny.unwrap_or(0) + 1, successors);
+        let home = self.units.add(kind.clone(), position, tiny.unwrap_or(0) + 1, self.levels[position], successors);
         self.record_reads(position, home, Access::Same);
         if instruction.has_side_effect() {
             self.next_side_effect = Some(home);

@@ -25,6 +25,19 @@ pub(super) enum Kind {
     Scalar,
 }
 
+/// A range of levels. An instruction's level is the length of the longest chain that leads to it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Levels {
+    pub least: usize,
+    pub greatest: usize,
+}
+
+impl Levels {
+    pub fn and(self, other: Self) -> Self {
+        Self { least: self.least.min(other.least), greatest: self.greatest.max(other.greatest) }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Unit {
     pub kind: Kind,
@@ -32,6 +45,8 @@ pub(super) struct Unit {
     pub members: Vec<usize>,
     /// Its size, in instructions of the IR or of scalar code.
     pub weight: usize,
+    /// The least and the greatest level of its members, which bound the length of any chain of them.
+    pub levels: Levels,
     /// The units that must run later. They may have been merged into others since.
     pub successors: Vec<UnitId>,
     /// A number that is larger for each successor.
@@ -58,12 +73,20 @@ impl std::ops::IndexMut<UnitId> for Units {
 
 impl Units {
     /// A unit of the instruction at this position, which is before those of all units so far.
-    pub fn add(&mut self, kind: Kind, position: usize, weight: usize, successors: Vec<UnitId>) -> UnitId {
+    pub fn add(
+        &mut self,
+        kind: Kind,
+        position: usize,
+        weight: usize,
+        levels: Levels,
+        successors: Vec<UnitId>,
+    ) -> UnitId {
         let parent = self.0.len();
         self.0.push(Unit {
             kind,
             members: vec![position],
             weight,
+            levels,
             successors,
             key: position as u64 * KEY_STEP,
             parent,
@@ -104,9 +127,10 @@ impl Units {
             (std::mem::take(&mut self[gone].members), std::mem::take(&mut self[gone].successors));
         self[gone].parent = kept;
         let outside: Vec<_> = successors.into_iter().filter(|&successor| self.find(successor) != kept).collect();
-        let weight = self[gone].weight;
+        let (weight, levels) = (self[gone].weight, self[gone].levels);
         let unit = &mut self[kept];
         unit.members.extend(members);
+        unit.levels = unit.levels.and(levels);
         unit.successors.extend(outside);
         (unit.kind, unit.key, unit.weight) = (kind, key, unit.weight + weight);
         true
