@@ -217,8 +217,22 @@ def in_bf16(tree: Any) -> Any:
     return jax.tree.map(lambda array: array.astype(bf16), tree)
 
 
+def fifth_derivative(x: Any) -> Any:
+    def derivative(x: Any) -> Any:
+        return jnp.exp(-x * x) * jnp.sin(3 * x) / (1 + jnp.tanh(x) ** 2)
+
+    for _ in range(5):
+        derivative = jax.grad(derivative)
+    return jax.vmap(derivative)(x)
+
+
 # fmt: off
 WORKLOADS: dict[str, Callable[[], Program]] = {
+    "dot/bf16-16-rows": lambda: (jnp.matmul, (normal(16, 2048, dtype=bf16), normal(2048, 2048, dtype=bf16))),
+    "dot/s8-weights": lambda: (lambda x, w, s: x @ w.astype(f32) * s, (normal(4, 2048), ints(100, 2048, 2048, dtype=np.int8), normal(2048))),
+    "dot/kernel-vector": lambda: (lambda x, v: jnp.exp(-((x[:, None] - x) ** 2)) @ v, (normal(2000), normal(2000))),
+    "dot/gram": lambda: (lambda x: x.T @ x, (normal(1000, 1000, dtype=f64),)),
+    "dot/complex-gate": lambda: (jnp.matmul, (normal(4, 4, dtype=np.complex64), normal(4, 16_384, dtype=np.complex64))),
     "fusion/image-scale": lambda: (lambda x, m, s: (x.astype(f32) / 255 - m) / s, (ints(255, 8, 224, 224, 3, dtype=np.uint8), normal(3), positive(3))),
     "fusion/cross": lambda: (jnp.cross, (normal(300_000, 3), normal(300_000, 3))),
     "fusion/life": lambda: (life, (ints(2, 1024, 1024, dtype=np.int8),)),
@@ -227,19 +241,26 @@ WORKLOADS: dict[str, Callable[[], Program]] = {
     "fusion/bf16-gate": lambda: (lambda a, b: jax.nn.silu(a) * b, (normal(1024, 2048, dtype=bf16), normal(1024, 2048, dtype=bf16))),
     "fusion/gradient": lambda: (jnp.gradient, (normal(1000, 1000, dtype=f64),)),
     "fusion/resize": lambda: (lambda x: jax.image.resize(x, (512, 512, 3), "bilinear"), (normal(300, 300, 3),)),
+    "fusion/derivative": lambda: (fifth_derivative, (normal(50_000, dtype=f64),)),
     "reduce/norm-grad": lambda: (jax.grad(lambda x, g, t: (layer_norm(x) * g * t).sum(), (0, 1)), (normal(2048, 768), normal(768), normal(2048, 768))),
     "reduce/entropy-grad": lambda: (jax.value_and_grad(cross_entropy), (normal(256, 10_000), ints(10_000, 256))),
     "reduce/softmax-10": lambda: (jax.nn.softmax, (normal(100_000, 10),)),
     "reduce/batch-norm": lambda: (lambda x: batch_norm(x, (0, 2, 3)), (normal(16, 64, 28, 28),)),
+    "reduce/pack-bits": lambda: (lambda x: jnp.packbits(x > 0, -1), (normal(1000, 2048),)),
     "reduce/pool-grad": lambda: (jax.grad(lambda x: (max_pool(x) ** 2).sum()), (normal(8, 56, 56, 64),)),
     "reduce/distances": lambda: (lambda a, b: jnp.abs(a[:, None] - b).sum(-1), (normal(512, 64), normal(512, 64))),
     "reduce/attention": lambda: (lambda q, k, v: jax.nn.softmax(q @ k.mT / 8) @ v, tuple(normal(3, 8, 1024, 64))),
+    "reduce/shared-keys": lambda: (jax.nn.dot_product_attention, (normal(1, 512, 8, 64), *normal(2, 1, 512, 2, 64))),
+    "reduce/log-sums": lambda: (lambda x: lax.cumlogsumexp(x, 1), (normal(100, 2000),)),
     "index/histogram": lambda: (lambda i: jnp.bincount(i, length=256), (ints(256, 1 << 20),)),
     "index/take": lambda: (lambda x, i: x[i], (normal(100_000), ints(100_000, 1 << 20))),
     "index/sparse-product": lambda: (lambda v, r, c, x: jax.ops.segment_sum(v * x[c], r, 50_000), (normal(500_000), np.sort(ints(50_000, 500_000)), ints(50_000, 500_000), normal(50_000))),
     "index/interpolate": lambda: (jnp.interp, (normal(200_000), np.sort(normal(500)), normal(500))),
     "linalg/eigh": lambda: (through_eigenvectors, (normal(600, 600, dtype=f64),)),
     "linalg/svd": lambda: (through_singular_vectors, (normal(600, 400, dtype=f64),)),
+    "linalg/rfft-400": lambda: (jnp.fft.rfft, (normal(2000, 400),)),
+    "linalg/rfft-999": lambda: (jnp.fft.rfft, (normal(300, 999),)),
+    "linalg/fft-convolve": lambda: (jax.scipy.signal.fftconvolve, (normal(500, 500), normal(32, 32))),
     "loop/heat": lambda: (heat, (normal(256, 256),)),
     "loop/jacobi": lambda: (jacobi, (normal(256, 256, dtype=f64),)),
     "loop/hidden-markov": lambda: (hidden_markov, (normal(16, 16, dtype=f64), normal(1000, 16, dtype=f64))),
