@@ -41,3 +41,23 @@ func.func @sink() {
   check.expect_eq_const %y, dense<[2.0, 4.0]> : tensor<2xf32>
   func.return
 }
+
+// -----
+
+// A scatter that is small enough for scalar code, with more indices than that keeps in registers.
+func.func @few_updates_with_many_indices() {
+  %zeros = stablehlo.constant dense<0> : tensor<1x1x1x1xi32>
+  %indices = stablehlo.constant dense<[
+    [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, -1], [0, 0, 0, 0], [0, 0, 0, 1],
+    [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, -1], [0, 0, 0, 0], [0, 0, 0, 1],
+    [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, -1], [0, 0, 0, 0]]> : tensor<17x4xi32>
+  %updates = stablehlo.constant dense<[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17]> : tensor<17xi32>
+  %sum = "stablehlo.scatter"(%zeros, %indices, %updates) ({
+    ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+      %r = stablehlo.add %a, %b : tensor<i32>
+      stablehlo.return %r : tensor<i32>
+  }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0, 1, 2, 3], scatter_dims_to_operand_dims = [0, 1, 2, 3], index_vector_dim = 1>}
+    : (tensor<1x1x1x1xi32>, tensor<17x4xi32>, tensor<17xi32>) -> tensor<1x1x1x1xi32>
+  check.expect_eq_const %sum, dense<105> : tensor<1x1x1x1xi32>
+  func.return
+}

@@ -332,3 +332,16 @@ def test_a_loop_over_a_grid_agrees_with_numpy():
         wanted = step(wanted[0] + wanted[1], c)
     got = jax.jit(lambda c: lax.fori_loop(0, 200, lambda _, s: step(s[0] + s[1], c), (c, c)))(c)
     np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_batched_loop_scatters_through_a_large_table_of_indices():
+    def count(x, at):
+        dims = lax.ScatterDimensionNumbers((), (0, 1, 2, 3), (0, 1, 2, 3))
+        return lax.fori_loop(0, 70, lambda _, x: lax.scatter_add(x / 2, at, jnp.ones(17, np.float32), dims), x)
+
+    x, at = normal(20, 2, 1, 2, 1), integers(2, 20, 17, 4)
+    wanted = np.zeros_like(x)
+    for member, index in np.argwhere((at[..., 1] == 0) & (at[..., 3] == 0)):
+        wanted[member, *at[member, index]] += 2
+    assert_close(jax.jit(count)(x[0], at[0]), wanted[0])
+    assert_close(jax.jit(jax.vmap(count))(x, at), wanted)

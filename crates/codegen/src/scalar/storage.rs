@@ -45,7 +45,8 @@ impl Buffers {
                 Op::Case => self.case(instruction, &operands[1..])?,
                 Op::DynamicUpdateSlice | Op::Scatter(_) => {
                     let (targets, others) = operands.split_at(instruction.shapes.len());
-                    others.iter().all(Option::is_none).then_some(())?;
+                    // A few updates may still have many indices, which only must not be overwritten on the way.
+                    others.iter().all(|other| other.is_none() || !targets.contains(other)).then_some(())?;
                     targets.iter().flatten().for_each(|held| self.0[held.parameter] += 1);
                     targets.iter().map(|held| held.map(|held| Held { version: held.version + 1, ..held })).collect()
                 }
