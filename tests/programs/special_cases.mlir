@@ -61,3 +61,14 @@ func.func @few_updates_with_many_indices() {
   check.expect_eq_const %sum, dense<105> : tensor<1x1x1x1xi32>
   func.return
 }
+
+// -----
+
+// Powers of two have no sign bit: the pattern 0x80 is the number 2.
+func.func @next_power_of_two() {
+  %from = stablehlo.constant dense<[1.0, 4.0, 2.0, 2.0, 8.0]> : tensor<5xf8E8M0FNU>
+  %to = stablehlo.constant dense<[64.0, 1.0, 16.0, 0.25, 8.0]> : tensor<5xf8E8M0FNU>
+  %next = "chlo.next_after"(%from, %to) : (tensor<5xf8E8M0FNU>, tensor<5xf8E8M0FNU>) -> tensor<5xf8E8M0FNU>
+  check.expect_eq_const %next, dense<[2.0, 2.0, 4.0, 1.0, 8.0]> : tensor<5xf8E8M0FNU>
+  func.return
+}

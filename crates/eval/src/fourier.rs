@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use num_complex::Complex64;
-use pjrt_cpu_ir::{Dims, ElementType, FftKind, Literal, Shape};
+use pjrt_cpu_ir::{Dims, ElementType, FftKind, Literal, Scalar, Shape};
 
 use crate::complex::{from_scalar, to_scalar};
 use crate::index::{ravel, tabulate};
@@ -31,7 +31,7 @@ fn along_axis(operand: &Literal, axis: usize, length: usize, outputs: usize, inv
 
 pub fn transform(kind: FftKind, lengths: &[usize], operand: &Literal, shape: &Shape) -> Literal {
     if operand.shape().count() == 0 {
-        return tabulate(shape, |_| 0);
+        return tabulate(shape, |_| Scalar::Int(0).to_bits(shape.element));
     }
     let inverse = matches!(kind, FftKind::Ifft | FftKind::Irfft);
     let axes = shape.rank() - lengths.len()..shape.rank();

@@ -1,6 +1,6 @@
 //! Operations that move elements by indices which are data.
 
-use pjrt_cpu_ir::{Computation, Dims, GatherDims, Literal, Result, ScatterDims, Shape, SliceDim};
+use pjrt_cpu_ir::{Computation, Dims, GatherDims, Literal, Result, Scalar, ScatterDims, Shape, SliceDim};
 
 use crate::control::call_on_scalars;
 use crate::index::{all, bits_at, integer_at, pack, pick, place, ravel, tabulate, unpack};
@@ -66,7 +66,7 @@ impl Starts<'_> {
 pub fn gather(dims: &GatherDims, operand: &Literal, indices: &Literal, shape: &Shape) -> Literal {
     let source = operand.shape();
     if source.count() == 0 {
-        return tabulate(shape, |_| 0);
+        return tabulate(shape, |_| Scalar::Int(0).to_bits(shape.element));
     }
     let starts = Starts {
         indices,

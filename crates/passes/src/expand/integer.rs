@@ -21,10 +21,15 @@ pub fn mul_hi<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
 /// The neighbour of `from` toward `to`. `bits` is the unsigned type of their width.
 pub fn next_after<'a>(from: Term<'a>, to: Term<'a>, bits: ElementType) -> Term<'a> {
     let pattern = from.bitcast(bits);
-    let sign = pattern.like(Scalar::Int(1 << (bits.bits() - 1)));
-    let stepped = (pattern - 1).unless(from.lt(to).eq(from.gt(0.0)), pattern + 1);
-    // Some formats have no negative zero, and use its pattern for NaN.
-    let stepped = stepped.unless(stepped.eq(sign), from.like(-0.0).bitcast(bits));
-    let stepped = stepped.unless(from.eq(0.0), (to.bitcast(bits) & sign) | 1);
+    let stepped = if from.element() == ElementType::F8E8M0FNU {
+        // It has neither a sign nor a zero to compare with.
+        (pattern - 1).unless(from.lt(to), pattern + 1)
+    } else {
+        let sign = pattern.like(Scalar::Int(1 << (bits.bits() - 1)));
+        let stepped = (pattern - 1).unless(from.lt(to).eq(from.gt(0.0)), pattern + 1);
+        // Some formats have no negative zero, and use its pattern for NaN.
+        let stepped = stepped.unless(stepped.eq(sign), from.like(-0.0).bitcast(bits));
+        stepped.unless(from.eq(0.0), (to.bitcast(bits) & sign) | 1)
+    };
     stepped.bitcast(from.element()).unless(from.eq(to), to).unless(from.nan() | to.nan(), f64::NAN)
 }
