@@ -72,3 +72,17 @@ func.func @next_power_of_two() {
   check.expect_eq_const %next, dense<[2.0, 2.0, 4.0, 1.0, 8.0]> : tensor<5xf8E8M0FNU>
   func.return
 }
+
+// -----
+
+// A gather from an empty array gives zeros, which this type has only NaN for.
+func.func @gather_from_nothing() {
+  %empty = stablehlo.constant dense<> : tensor<0xf8E8M0FNU>
+  %index = stablehlo.constant dense<0> : tensor<1xi32>
+  %taken = "stablehlo.gather"(%empty, %index) {
+    dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 0>,
+    slice_sizes = array<i64: 0>
+  } : (tensor<0xf8E8M0FNU>, tensor<1xi32>) -> tensor<f8E8M0FNU>
+  check.expect_eq_const %taken, dense<0xFF> : tensor<f8E8M0FNU>
+  func.return
+}
