@@ -175,6 +175,8 @@ fn running_out_of_memory_at_any_stage_is_an_error() {
         let runs_within = |megabytes: usize| {
             let script = format!("ulimit -v {}; exec \"$0\" --threads 1 run program", megabytes << 10);
             let mut command = Command::new("sh");
+            // Otherwise glibc reserves 64 MB for a thread, or does not, by the chance of an aligned address.
+            command.env("MALLOC_ARENA_MAX", "1");
             let output =
                 command.current_dir(&folder.0).args(["-c", &script, env!("CARGO_BIN_EXE_pjrt-run")]).output().unwrap();
             let message = String::from_utf8_lossy(&output.stderr);

@@ -7,7 +7,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The system gave no executable memory.
-    #[error("cannot map {bytes} bytes of machine code: {source}")]
+    #[error("could not allocate {bytes} bytes for machine code: {source}")]
     Memory {
         /// The size asked for.
         bytes: usize,

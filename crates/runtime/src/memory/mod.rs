@@ -85,7 +85,7 @@ fn next_phase() -> usize {
 }
 
 fn out_of_memory(len: usize) -> Error {
-    Error::exhausted(format!("out of memory allocating {len} bytes"))
+    Error::exhausted(format!("could not allocate {len} bytes for an array"))
 }
 
 /// An aligned address for an array with no bytes.

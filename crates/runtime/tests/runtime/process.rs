@@ -74,7 +74,8 @@ fn memory_is_aligned_and_large_blocks_are_recycled() {
 fn a_failed_allocation_names_its_size() {
     for len in [1 << 60, usize::MAX] {
         let error = Memory::new(len).unwrap_err();
-        assert!(error.kind() == ErrorKind::ResourceExhausted && error.message().contains(&len.to_string()), "{error}");
+        let reason = format!("could not allocate {len} bytes");
+        assert!(error.kind() == ErrorKind::ResourceExhausted && error.message().contains(&reason), "{error}");
     }
 }
 
