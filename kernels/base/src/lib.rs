@@ -21,6 +21,7 @@ mod scratch;
 mod shared_slice;
 mod tasks;
 mod threads;
+mod wait;
 
 pub use float_mode::{FloatMode, FloatModeGuard};
 pub use isa::{Isa, ParseIsaError};
@@ -28,6 +29,7 @@ pub use scratch::{OutOfMemory, Scratch};
 pub use shared_slice::SharedSlice;
 pub use tasks::Tasks;
 pub use threads::{Threads, default_thread_count};
+pub use wait::wait_until;
 
 /// What a kernel may use of the machine.
 #[derive(Clone, Copy, Debug)]

@@ -16,11 +16,10 @@ use std::time::{Duration, Instant};
 
 use crate::FloatMode;
 use crate::tasks::{Share, Tasks};
+use crate::wait::{SPINS_PER_YIELD, wait_until};
 
 pub(crate) const MAX_TASKS: usize = u32::MAX as usize;
 const WATCH_TIME: Duration = Duration::from_micros(500);
-/// Spins between offers of the core to other threads, which matter when cores are scarce.
-const SPINS_PER_YIELD: usize = 512;
 const FAN_OUT: usize = 4;
 const STACK_BYTES: usize = 8 << 20;
 
@@ -140,15 +139,8 @@ impl Board {
 
     /// Closes the posting and waits for those who joined.
     fn close(&self) {
-        let mut state = self.posting.state.fetch_and(!OPEN, AcqRel);
-        let mut spins = 0;
-        while state & JOINED_MASK != 0 {
-            spins += 1;
-            if spins % SPINS_PER_YIELD == 0 {
-                std::thread::yield_now();
-            }
-            spin_loop();
-            state = self.posting.state.load(Acquire);
+        if self.posting.state.fetch_and(!OPEN, AcqRel) & JOINED_MASK != 0 {
+            wait_until(|| self.posting.state.load(Acquire) & JOINED_MASK == 0);
         }
     }
 }

@@ -12,11 +12,19 @@ const CYCLES_PER_TASK: f64 = 60_000.0;
 const MOST_TASKS_PER_THREAD: usize = 16;
 /// The share of its last task that a thread is expected to finish after the others.
 const STRAGGLE: f64 = 0.3;
+/// The others shorten that by helping, the more so as the task's rows exceed these, for each packs for itself.
+const UNHELPED_ROWS: f64 = 100.0;
 
 /// The threads that `cycles` of work can keep busy.
 #[inline]
 pub fn useful_threads(cycles: f64, threads: usize) -> usize {
     if threads == 1 { 1 } else { ((cycles / CYCLES_PER_THREAD) as usize).clamp(1, threads) }
+}
+
+/// Whether `threads` that share `cycles` of work gain more by helping each other than it costs them to ask.
+#[inline]
+pub fn is_worth_helping(cycles: f64, threads: usize) -> bool {
+    threads > 1 && cycles >= CYCLES_PER_TASK * threads as f64
 }
 
 /// Into how many partial sums a long sum with few results is cut, so that threads can share it.
@@ -102,8 +110,11 @@ impl Partition {
 
     fn time(&self, grain: Grain, threads: usize) -> f64 {
         let rows = self.rows.largest() + grain.row_overhead as f64;
-        let columns = self.columns.largest() + grain.column_overhead as f64;
-        (self.tasks().div_ceil(threads) as f64 + STRAGGLE) * self.batch.largest() * rows * columns
+        let (stages, straggle) = grain.stage_columns.map_or((1.0, STRAGGLE), |most| {
+            ((self.columns.largest() / most as f64).ceil(), STRAGGLE * f64::min(1.0, UNHELPED_ROWS / rows))
+        });
+        let columns = self.columns.largest() + stages * grain.column_overhead as f64;
+        (self.tasks().div_ceil(threads) as f64 + straggle) * self.batch.largest() * rows * columns
     }
 
     pub fn tasks(&self) -> usize {

@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Threads};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Tasks, Threads};
 
 use crate::axes::{Axes, Axis, Offsets, Pointers};
 use crate::convert::{CHUNK, add_words, store_run};
-use crate::method::{Block, Grid, Method, Offer, Relay, Tools, cheapest_offer};
+use crate::method::{Block, Grid, Member, Method, Offer, Relay, Team, Tools, cheapest_offer};
 use crate::micro::pack::Transposition;
 use crate::micro::{Kernel, Kernels};
-use crate::partition::{Partition, depth_parts, useful_threads};
+use crate::partition::{Partition, depth_parts, is_worth_helping, useful_threads};
 use crate::problem::Problem;
 use crate::{Element, Epilogue};
 
@@ -150,27 +150,36 @@ impl Product {
     ) -> Result<(), OutOfMemory> {
         let count = useful_threads(self.cycles, threads.count());
         let fewest_tasks = if epilogue.is_some() { self.sum_bytes().div_ceil(EPILOGUE_BYTES) } else { 1 };
-        let partition = Partition::new(&self.whole, depth_parts, self.method.grain(), self.cycles, count, fewest_tasks);
+        let mut grain = self.method.grain();
+        // An epilogue needs the whole of a block, so it rules out helpers.
+        grain.stage_columns.take_if(|_| !is_worth_helping(self.cycles, count) || epilogue.is_some());
+        let partition = Partition::new(&self.whole, depth_parts, grain, self.cycles, count, fewest_tasks);
         let threads = if count == 1 { Threads::single() } else { threads };
-        let failure = OnceLock::new();
-        threads.share(partition.tasks(), &|mut tasks| {
-            let mut relay = Relay::default();
-            while let Some((part, block)) = tasks.next().map(|task| partition.block(task)) {
-                relay.upcoming = tasks.likely_next().map(|task| partition.block(task).1);
-                let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
-                let at = arrays + self.origin + partial_sum;
-                // SAFETY: the caller's promise, no two tasks have the same results, and the relay serves this run alone.
-                unsafe {
-                    if let Err(error) = self.method.compute_in_relay(&self.grid, at, &block, &mut relay) {
-                        failure.get_or_init(|| error);
-                        return;
-                    }
-                    if let Some(epilogue) = epilogue {
-                        self.report_block(self.reporter(arrays, epilogue), &block);
-                    }
+        let team = grain.stage_columns.map(|_| Team::new(partition.tasks(), threads.count()));
+        let compute = |task: usize, relay: &mut Relay, member: Member<'_>| {
+            let (part, block) = partition.block(task);
+            let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
+            // SAFETY: the caller's promise, no two tasks have the same results, and the relay serves this run alone.
+            unsafe {
+                self.method.compute_in_relay(&self.grid, arrays + self.origin + partial_sum, &block, relay, member)?;
+                if let Some(epilogue) = epilogue {
+                    self.report_block(self.reporter(arrays, epilogue), &block);
                 }
             }
-        });
+            Ok(())
+        };
+        let work = |mut tasks: Tasks<'_>| {
+            let (mut relay, worker) = (Relay::default(), tasks.worker());
+            while let Some(task) = tasks.next() {
+                relay.upcoming = tasks.likely_next().map(|task| partition.block(task).1);
+                compute(task, &mut relay, team.as_ref().map_or(Member::ALONE, |team| team.own(worker, task)))?;
+            }
+            relay.upcoming = None;
+            let mut others = team.iter().flat_map(|team| team.help(worker));
+            others.try_for_each(|(task, member)| compute(task, &mut relay, member))
+        };
+        let failure = OnceLock::new();
+        threads.share(partition.tasks(), &|tasks| _ = work(tasks).map_err(|error| failure.set(error)));
         failure.into_inner().map_or(Ok(()), Err)
     }
 

@@ -42,7 +42,7 @@ struct LanewiseProducts {
 impl Method for LanewiseProducts {
     fn grain(&self) -> Grain {
         let lanes = self.tools.kernels.lanes;
-        Grain { columns: 2 * lanes, row_overhead: 1, column_overhead: 4 * lanes }
+        Grain { columns: 2 * lanes, row_overhead: 1, column_overhead: 4 * lanes, stage_columns: None }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {

@@ -7,6 +7,7 @@ mod depth;
 mod lanewise;
 mod row_tiles;
 mod skinny;
+mod team;
 mod tiled;
 mod tiny;
 mod vector;
@@ -16,6 +17,7 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::OutOfMemory;
 
 use self::row_tiles::RowTiles;
+pub use self::team::{Member, Team};
 pub use self::tiled::Relay;
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
@@ -65,6 +67,8 @@ pub struct Grain {
     pub row_overhead: usize,
     /// Work that every block of columns repeats, as a number of columns.
     pub column_overhead: usize,
+    /// `Some` if the members of a [`Team`] can share a block, with the most columns that it takes in one stage.
+    pub stage_columns: Option<usize>,
 }
 
 pub trait Method: Send + Sync {
@@ -80,14 +84,15 @@ pub trait Method: Send + Sync {
     /// As [`Method::compute`], for one of several blocks that a thread takes in turn.
     ///
     /// # Safety
-    /// As for `compute`. The relay's upcoming block is one of the problem's, and its earlier uses were by this method,
-    /// with the same operands.
+    /// As for `compute`, except that a method which shares blocks leaves the results to all the task's members. The
+    /// relay's upcoming block is one of the problem's, and its earlier uses were by this method, with the same operands.
     unsafe fn compute_in_relay(
         &self,
         grid: &Grid,
         at: Pointers,
         block: &Block,
         _: &mut Relay,
+        _: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
         unsafe { self.compute(grid, at, block) }

@@ -49,7 +49,7 @@ struct SkinnyProducts {
 impl Method for SkinnyProducts {
     fn grain(&self) -> Grain {
         let columns = self.tools.kernels.panel_width();
-        Grain { columns, row_overhead: MOST_ROWS, column_overhead: 24 * columns }
+        Grain { columns, row_overhead: MOST_ROWS, column_overhead: 24 * columns, stage_columns: None }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {

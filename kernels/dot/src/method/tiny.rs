@@ -39,7 +39,7 @@ struct TinyProducts {
 
 impl Method for TinyProducts {
     fn grain(&self) -> Grain {
-        Grain { columns: TINY_LIMIT, row_overhead: 1, column_overhead: 0 }
+        Grain { columns: TINY_LIMIT, row_overhead: 1, column_overhead: 0, stage_columns: None }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {

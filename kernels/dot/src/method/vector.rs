@@ -60,7 +60,7 @@ struct RowSums {
 impl Method for RowSums {
     fn grain(&self) -> Grain {
         let columns = ROW_SUM_VECTORS * self.tools.kernels.lanes;
-        Grain { columns, row_overhead: 1, column_overhead: columns }
+        Grain { columns, row_overhead: 1, column_overhead: columns, stage_columns: None }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
@@ -200,6 +200,7 @@ impl InnerProductSums {
 impl Method for InnerProductSums {
     fn grain(&self) -> Grain {
         Grain {
+            stage_columns: None,
             columns: 2 * INNER_COLUMNS,
             row_overhead: 1,
             column_overhead: if self.gather.is_some() { 16 } else { 1 },

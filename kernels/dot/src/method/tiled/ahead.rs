@@ -102,8 +102,11 @@ impl Tiled {
             let (panels, panel_step) = (columns.len() / width, self.packed_panel_step(depth.len()));
             Meanwhile::Pack(Packer::new((start, depth_step), (to, panel_step), [depth.len(), panels], turns))
         } else if column_step == self.tools.rhs_size() as isize {
-            let (runs, step) =
-                if self.second_row == 0 { (depth.len(), depth_step) } else { (2 * depth.len(), self.second_row) };
+            let (runs, step) = if self.tools.source.pairs_rows {
+                (2 * depth.len(), self.second_row)
+            } else {
+                (depth.len(), depth_step)
+            };
             Meanwhile::Fetch(Fetcher::new(start, runs, step, columns.len() * column_step as usize, turns))
         } else {
             Meanwhile::Fetch(Fetcher::new(start, columns.len(), column_step, depth.len() * depth_step as usize, turns))

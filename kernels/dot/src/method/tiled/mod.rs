@@ -11,6 +11,7 @@ pub use self::ahead::Relay;
 use super::depth::Depth;
 use super::{Method, Offer, Tools, float_sizes, row_vectors};
 use crate::axes::{Axis, count, even_block, even_suffix, is_dense};
+use crate::micro::pack::PACKED_TILES;
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
 
@@ -23,6 +24,8 @@ const SHORTEST_BLOCK: usize = 48;
 const FAR_BYTES: usize = 256 << 10;
 /// With no more rows, the copy would be too large a part of a turn to hide, and the operand is only fetched ahead.
 const FETCHING_ROWS: usize = 64;
+/// The least work that is worth the stall of claiming it.
+const CLAIMED_CYCLES: usize = 16_000;
 
 /// How the microkernel gets at the right operand.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,18 +151,23 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     };
     let packed_depth = packs_lhs(problem, tools)
         .then(|| (0..depth_limit.min(depth)).map(|step| (step * TILE_ROWS * word) as isize).collect());
+    let column_limit = column_limit.next_multiple_of(width);
+    let largest_piece = [columns.min(column_limit), depth.min(depth_limit)];
+    let tile_cycles = TILE_ROWS / 2 * largest_piece[0].div_ceil(tools.kernels.lanes) * largest_piece[1];
+    let tile_group = if packed_depth.is_some() { PACKED_TILES } else { 1 };
     Box::new(Tiled {
         tools,
         access,
         depth: Depth::new(&problem.depth, depth_limit),
         depth_limit,
-        column_limit: column_limit.next_multiple_of(width),
+        column_limit,
         packed_depth,
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
         far_matrix,
         second_row: tools.second_row(problem),
         packs_ahead,
-        largest_piece: [columns.min(column_limit.next_multiple_of(width)), depth.min(depth_limit)],
+        largest_piece,
+        row_granule: CLAIMED_CYCLES.div_ceil(tile_cycles.max(1)).next_multiple_of(tile_group) * TILE_ROWS,
         small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
     })
 }
@@ -183,4 +191,6 @@ struct Tiled {
     packs_ahead: bool,
     /// The most columns and steps that are packed at once.
     largest_piece: [usize; 2],
+    /// The fewest rows that a thread claims when it shares a block.
+    row_granule: usize,
 }

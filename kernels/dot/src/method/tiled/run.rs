@@ -8,7 +8,7 @@ use super::ahead::Relay;
 use super::{RhsAccess, Tiled};
 use crate::axes::{Axis, Offsets, Pointers, blocks};
 use crate::method::depth::{Steps, Table};
-use crate::method::{Block, Grain, Grid, Method, Tools};
+use crate::method::{Block, Grain, Grid, Member, Method, Tools};
 use crate::micro::lookahead::Meanwhile;
 use crate::micro::pack::{PACKED_TILES, Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
@@ -25,12 +25,13 @@ impl Method for Tiled {
         let Tools { kernels, .. } = self.tools;
         let row_overhead = if self.access == RhsAccess::PackedAny { 2 } else { 1 } * kernels.lanes;
         let column_overhead = if self.packed_depth.is_some() { 8 } else { 1 } * kernels.lanes / 2;
-        Grain { columns: kernels.panel_width(), row_overhead, column_overhead }
+        let stage_columns = self.small_group.is_none().then_some(self.column_limit);
+        Grain { columns: kernels.panel_width(), row_overhead, column_overhead, stage_columns }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise, and the relay is new.
-        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default()) }
+        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default(), Member::ALONE) }
     }
 
     unsafe fn compute_in_relay(
@@ -39,6 +40,7 @@ impl Method for Tiled {
         at: Pointers,
         block: &Block,
         relay: &mut Relay,
+        mut member: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         if let Some(group) = self.small_group {
             // SAFETY: the caller's promise.
@@ -53,6 +55,7 @@ impl Method for Tiled {
         let (mut spare, mut current) = (Table::default(), Some(self.first_piece(block, block.batch.start)));
         while let Some(piece) = current {
             current = self.piece_after(&piece, block);
+            let Some(stage) = member.next_stage(&block.rows, self.row_granule) else { continue };
             let upcoming = || relay.upcoming.as_ref().map(|block| self.first_piece(block, block.batch.start));
             let next = self.far_matrix.and_then(|_| current.clone().or_else(upcoming));
             let (own_half, packed_steps) = relay.take_packed(&piece);
@@ -68,9 +71,11 @@ impl Method for Tiled {
                 let (start, depth_step, panel_step) =
                     self.find_panels(grid, at.rhs, steps, &piece.columns, workspace, packed_steps);
                 let panels = Panels { start, depth_step, panel_step, columns: piece.columns, accumulate };
-                match &self.packed_depth {
-                    None => self.multiply_in_place(grid, at, steps, &block.rows, &panels, &mut meanwhile),
-                    Some(_) => self.multiply_packed(grid, at, steps, &block.rows, &panels, &mut meanwhile, lhs),
+                for rows in stage {
+                    match &self.packed_depth {
+                        None => self.multiply_in_place(grid, at, steps, &rows, &panels, &mut meanwhile),
+                        Some(_) => self.multiply_packed(grid, at, steps, &rows, &panels, &mut meanwhile, lhs),
+                    }
                 }
             }
             if let (Meanwhile::Pack(packer), Some(next)) = (meanwhile, next) {
