@@ -84,12 +84,14 @@ impl Packer {
     const PARTS: usize = 64;
     /// A run is fetched so many turns before it is copied, which outlasts a miss of every cache.
     const LEAD_TURNS: usize = 6;
+    /// By then the panels have pushed it out of the first-level cache, so it is fetched again so many steps before.
+    const RECALL_STEPS: isize = 2;
 
     /// Spreads the copy over about `turns` turns. `from` comes with the bytes between steps, `to` with those between panels.
     pub fn new(from: (*const u8, isize), to: (*mut u8, usize), [steps, panels]: [usize; 2], turns: usize) -> Packer {
         let credit_per_turn =
             (steps * panels * Self::PARTS).div_ceil(turns.max(1)).min(MOST_LINES_PER_TURN / 4 * Self::PARTS);
-        let lead_steps = (Self::LEAD_TURNS * credit_per_turn).div_ceil(panels * Self::PARTS).max(4);
+        let lead_steps = (Self::LEAD_TURNS * credit_per_turn).div_ceil(panels * Self::PARTS).max(6);
         let ((from, from_step), (to, panel_step)) = (from, to);
         let ahead = lead_steps as isize * from_step;
         Packer { from, to, from_step, panel_step, ahead, panel: 0, panels, step: 0, steps, credit: 0, credit_per_turn }
@@ -109,6 +111,7 @@ impl Packer {
                 let (from, to) = (self.from.add(self.panel * run_bytes), self.to.add(self.panel * self.panel_step));
                 for offset in (0..N).map(|index| index * R::BYTES) {
                     prefetch(from.wrapping_offset(self.ahead).wrapping_add(offset));
+                    prefetch(from.wrapping_offset(Self::RECALL_STEPS * self.from_step).wrapping_add(offset));
                     prefetch(to.wrapping_add(run_bytes + offset));
                     R::load(from.add(offset)).store(to.add(offset));
                 }

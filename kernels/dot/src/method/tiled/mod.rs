@@ -22,6 +22,8 @@ const SHORTEST_BLOCK: usize = 48;
 
 /// A right operand of this size is likely not in the second-level cache.
 const FAR_BYTES: usize = 256 << 10;
+/// An operand of this size likely stays in the cache that the cores share.
+const SHARED_CACHE_BYTES: usize = 4 << 20;
 /// With no more rows, the copy would be too large a part of a turn to hide, and the operand is only fetched ahead.
 const FETCHING_ROWS: usize = 64;
 /// The least work that is worth the stall of claiming it.
@@ -121,33 +123,44 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
 }
 
+/// CPUs with wider vectors have larger second-level caches, with room for two pieces.
+fn has_large_cache(tools: Tools) -> bool {
+    tools.kernels.lanes * tools.word() > 32
+}
+
+/// The most columns and steps of the right operand that are packed at once.
+///
+/// Each block of columns reads the left operand again, and each block of steps the results.
+fn piece_limits(problem: &Problem, tools: Tools, packs_ahead: bool) -> [usize; 2] {
+    let ([_, rows, columns, depth], word) = (problem.sizes(), tools.word());
+    let lhs_bytes = (rows * word).saturating_mul(depth);
+    if packs_ahead && lhs_bytes <= SHARED_CACHE_BYTES && depth > 384 && !packs_lhs(problem, tools) {
+        // A thread waits while it packs its first piece, so few columns are worth narrow ones.
+        let columns = if lhs_bytes <= 2 * FAR_BYTES && columns <= 1024 { 64 } else { 128 };
+        return [columns, ((384 << 10) / (columns * word)).min(1024)];
+    }
+    let (bytes, fewest_steps) = match (packs_ahead, has_large_cache(tools)) {
+        (true, _) => (288 << 10, 384),
+        (false, true) => (384 << 10, 384),
+        (false, false) => (256 << 10, 256),
+    };
+    let depth_limit = (bytes / (columns.next_multiple_of(tools.kernels.panel_width()) * word)).clamp(fewest_steps, 768);
+    [bytes / (even_block(depth, depth_limit, 1).min(depth).max(64) * word), depth_limit]
+}
+
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let access = RhsAccess::of(problem, tools).unwrap_or(RhsAccess::PackedAny);
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
-    // CPUs with wider vectors have larger second-level caches, with room for two blocks.
-    let (is_wide, far_matrix) = (tools.kernels.lanes * word > 32, far_matrix(problem, access, tools.rhs_size()));
-    let packs_ahead = is_wide
+    let far_matrix = far_matrix(problem, access, tools.rhs_size());
+    let packs_ahead = has_large_cache(tools)
         && far_matrix.is_some()
         && access == RhsAccess::PackedRows
         && !tools.rhs_is_narrow()
         && rows > FETCHING_ROWS;
-    let block_bytes = if packs_ahead {
-        288 << 10
-    } else if is_wide {
-        384 << 10
-    } else {
-        256 << 10
-    };
-    let depth_floor = if is_wide { 384 } else { 256 };
-    let (depth_limit, column_limit) = match access {
-        RhsAccess::InPlace(step) => ((NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1), columns),
-        _ => {
-            let deepest = block_bytes / (columns.next_multiple_of(width) * word);
-            let depth_limit = deepest.clamp(depth_floor, 768);
-            let steps = even_block(depth, depth_limit, 1).min(depth).max(64);
-            (depth_limit, block_bytes / (steps * word))
-        }
+    let [column_limit, depth_limit] = match access {
+        RhsAccess::InPlace(step) => [columns, (NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1)],
+        _ => piece_limits(problem, tools, packs_ahead),
     };
     let packed_depth = packs_lhs(problem, tools)
         .then(|| (0..depth_limit.min(depth)).map(|step| (step * TILE_ROWS * word) as isize).collect());
