@@ -62,16 +62,6 @@ impl<'a> DotCall<'a> {
 /// The most operations between a view and its base.
 const LONGEST_CHAIN: usize = 8;
 
-/// Whether an instruction is a conversion that the kernels can do as they read.
-pub(crate) fn is_exact_widening(computation: &Computation, instruction: &Instruction) -> bool {
-    use ElementType::{BF16, F16, F32, S8};
-    instruction.op == Op::Convert
-        && matches!(
-            (computation.shape(instruction.operands[0]).element, instruction.shape().element),
-            (BF16 | F16, F32) | (S8, BF16 | F16 | F32)
-        )
-}
-
 impl View {
     /// A value as a view of the first on its way that is no slice, transpose or reshape, if strides can say that.
     /// It looks through widenings too if `widens`.
@@ -82,7 +72,7 @@ impl View {
     fn within(computation: &Computation, value: Value, widens: bool, steps: usize) -> Option<Self> {
         let (instruction, shape) = (computation.definition(value), computation.shape(value).clone());
         let moves = matches!(instruction.op, Op::Reshape | Op::Transpose(_) | Op::Slice(_) | Op::DynamicSlice);
-        if !(moves || widens && is_exact_widening(computation, instruction)) {
+        if !(moves || widens && computation.is_widening_for_dots(instruction)) {
             return Some(Self { base: value, strides: shape.strides(), shape, offset: 0, shifts: Vec::new() });
         }
         let mut view = Self::within(computation, instruction.operands[0], widens, steps.checked_sub(1)?)?;

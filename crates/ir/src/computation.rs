@@ -180,6 +180,16 @@ impl Computation {
         self.results()[slot] == self.parameters()[slot]
     }
 
+    /// Whether one of its instructions is a widening that a dot's kernels can do as they read.
+    pub fn is_widening_for_dots(&self, instruction: &Instruction) -> bool {
+        use crate::ElementType::{BF16, F16, F32, S8};
+        instruction.op == Op::Convert
+            && matches!(
+                (self.shape(instruction.operands[0]).element, instruction.shape().element),
+                (BF16 | F16, F32) | (S8, BF16 | F16 | F32)
+            )
+    }
+
     /// How deeply regions nest inside it: zero if there are none.
     pub fn depth(&self) -> usize {
         self.depth

@@ -1,6 +1,6 @@
 //! Moves the work that is the same on every trip out of a loop.
 
-use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Op, Result, ValueMap, Values};
+use pjrt_cpu_ir::{Builder, Computation, Instruction, Op, Result, ValueMap, Values};
 
 use super::is_free;
 use crate::rewriter::Rewriter;
@@ -39,12 +39,7 @@ fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
 
 /// Which instructions widen a large array for dots alone. Those read the narrow one as fast, or faster, on each trip.
 fn find_widenings_for_dots(body: &Computation) -> Vec<bool> {
-    let is_widening = |node: &Instruction| {
-        node.op == Op::Convert
-            && matches!(body.shape(node.operands[0]).element, ElementType::S8 | ElementType::BF16 | ElementType::F16)
-            && node.shape().element == ElementType::F32
-            && node.shape().bytes() >= BEYOND_CACHE
-    };
+    let is_widening = |node: &Instruction| body.is_widening_for_dots(node) && node.shape().bytes() >= BEYOND_CACHE;
     let mut found: Vec<bool> = body.instructions().iter().map(is_widening).collect();
     let others = body.instructions().iter().filter(|node| !matches!(node.op, Op::Dot(_)));
     others.flat_map(|node| &node.operands).chain(body.results()).for_each(|value| found[value.instruction()] = false);

@@ -6,6 +6,7 @@ use pjrt_cpu_ir::{
 };
 
 use super::arithmetic::is_right_identity;
+use super::slice::stepped;
 use crate::axes::{argsort, long_axes, pick, positions_in};
 use crate::emit::{is_mappable, plain_combiner};
 use crate::rewriter::{Rewriter, one};
@@ -125,7 +126,7 @@ impl Rewriter {
             let part = |&value: &Value| {
                 let (mut dims, span) = (this.whole(value), (count - 1) * stride + 1);
                 let start = if reverse { dims[axis].limit - first - span } else { first };
-                dims[axis] = SliceDim { start, limit: start + span, stride };
+                dims[axis] = stepped(start, count, stride);
                 this.slice(value, &dims)
             };
             values.iter().map(part).collect()

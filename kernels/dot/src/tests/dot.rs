@@ -105,6 +105,8 @@ fn blocks_that_are_packed_ahead() {
         [0, 1].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
     }
     check_matrices([1, 67, 210, 420], [F64; 3], 0);
+    check_matrices([1, 66, 130, 1100], [F32; 3], 0);
+    check_matrices([1, 130, 270, 830], [F64; 3], 0);
     check_matrices([1, 67, 210, 840], [Bf16, Bf16, F32], 0);
 }
 

@@ -2,8 +2,6 @@
 
 use pjrt_cpu_ir::{BinaryOp, Builder, Computation, Dims, DotDims, ElementType, Instruction, Op, Shape, Value};
 
-use crate::dot_call::is_exact_widening;
-
 /// A smaller matrix stays in cache, where the library's multiply-adds are faster.
 const SMALLEST_MATRIX: usize = 256 << 10;
 
@@ -14,7 +12,7 @@ fn is_computed_for_one(computation: &Computation, uses: &[usize], mut value: Val
         value = computation.definition(value).operands[0];
     }
     let maker = computation.definition(value);
-    is_large && uses[value.instruction()] == 1 && maker.op.is_elementwise() && !is_exact_widening(computation, maker)
+    is_large && uses[value.instruction()] == 1 && maker.op.is_elementwise() && !computation.is_widening_for_dots(maker)
 }
 
 /// The result of `dot`, an instruction of `computation`, if it is such a product.

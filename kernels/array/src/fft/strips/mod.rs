@@ -53,13 +53,17 @@ impl<T: Float> Strips<T> {
         if !(2..=LONGEST).contains(&len) || signals < Self::LANES {
             return None;
         }
-        let (mut stages, mut rest) = (Vec::new(), len);
+        let (mut factors, mut rest) = (Vec::new(), len);
         for radix in [4, 2].into_iter().chain((3..=LARGEST_RADIX).step_by(2)) {
             while rest.is_multiple_of(radix) {
-                stages.push(Stage::new(radix, rest, is_inverse));
+                factors.push((radix, rest));
                 rest /= radix;
             }
         }
+        if rest > 1 {
+            return None;
+        }
+        let stages: Vec<_> = factors.into_iter().map(|(radix, len)| Stage::new(radix, len, is_inverse)).collect();
         let place = |point: usize| {
             let digits = stages
                 .iter()
@@ -67,7 +71,7 @@ impl<T: Float> Strips<T> {
             digits.sum::<usize>() as u16
         };
         let places = (0..len).map(place).collect();
-        (rest == 1).then_some(Strips { len, stages, places })
+        Some(Strips { len, stages, places })
     }
 
     fn transform(&self, isa: Isa, strip: &mut [Complex<T>]) {
