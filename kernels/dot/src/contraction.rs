@@ -37,7 +37,8 @@ impl Preparation {
         match self {
             Preparation::Pairs | Preparation::Rows => operand.elements() as f64 * SCAN_CYCLES,
             Preparation::QuarterTurn => operand.bytes as f64 * CONVERSION_CYCLES / 2.0,
-            _ => operand.elements() as f64 * CONVERSION_CYCLES,
+            Preparation::Regroup(regrouping) => regrouping.cycles(),
+            Preparation::Widen(_) => operand.elements() as f64 * CONVERSION_CYCLES,
         }
     }
 }
@@ -89,7 +90,8 @@ impl Lowering {
         let prepared = self.preparations.iter().zip(self.buffers);
         let conversion: f64 =
             prepared.filter_map(|(preparation, buffer)| Some(preparation.as_ref()?.cycles(buffer))).sum();
-        conversion + self.choices.iter().map(Choice::cycles).sum::<f64>()
+        let correction = self.correction.as_ref().map_or(0.0, SignCorrection::cycles);
+        conversion + correction + self.choices.iter().map(Choice::cycles).sum::<f64>()
     }
 
     /// Widens some operands first. A narrow one that is left must be one that the microkernels can read.

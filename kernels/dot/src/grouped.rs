@@ -105,6 +105,17 @@ fn is_paired(problem: &Problem) -> bool {
 }
 
 impl Regrouping {
+    /// About how long it takes to make the new array.
+    pub fn cycles(&self) -> f64 {
+        const RUN_CYCLES: f64 = 40.0;
+        let (runs, steps) = if self.free_is_inner { (&self.free, self.grouping.steps()) } else { (&self.depth, 1) };
+        let is_dense = runs.inner.stride.lhs == self.element.size() as isize;
+        // What does not fill a vector goes one element at a time.
+        let each = if is_dense { 0.25 + (runs.inner.size % 16) as f64 / runs.inner.size as f64 } else { 2.0 };
+        let elements = self.batch.len as f64 * self.free.len as f64 * self.depth.len as f64;
+        elements * (each + RUN_CYCLES / (runs.inner.size * steps) as f64)
+    }
+
     /// The new array. `least` learns of every `bf16` in it.
     pub fn words(&self, cx: Context<'_>, from: &[u8], least: &LeastExponent) -> Result<Scratch<u8>, OutOfMemory> {
         let sign = if self.element == Element::S8 { 0x80 } else { 0 };

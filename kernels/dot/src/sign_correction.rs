@@ -36,6 +36,11 @@ impl SignCorrection {
         })
     }
 
+    /// About how long it takes.
+    pub fn cycles(&self) -> f64 {
+        self.excess.cycles() + self.results.len as f64 * (0.25 + 25.0 / self.results.inner.size as f64)
+    }
+
     /// # Safety
     /// As for [`Product::run`] on the problem.
     pub unsafe fn apply(&self, cx: Context<'_>, arrays: Pointers) -> Result<(), OutOfMemory> {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::CACHE_LINE;
 use super::tile::{Rows, TILE_ROWS};
-use crate::axes::{Offsets, are_consecutive};
+use crate::axes::{Axis, Offsets, Pointers, are_consecutive};
 use crate::simd::{Arithmetic, Picks, Register, RegisterOf, Routine, Source, prefetch};
 
 /// How many steps ahead a source row is prefetched. Rows are too short for the hardware to get going.
@@ -24,9 +24,18 @@ pub struct Pack {
     pub column_count: usize,
     pub to: *mut u8,
     pub panel_step: usize,
+    /// The loop over blocks that are alike. Its `rhs` moves `from`, and its `out` moves `to`.
+    pub repeat: Axis,
 }
 
 impl Pack {
+    /// For each block, its `from`, and what corresponds to the first block's `to`.
+    #[inline(always)]
+    fn blocks(&self, to: *mut u8) -> impl Iterator<Item = (*const u8, *mut u8)> {
+        let first = Pointers { lhs: self.from, rhs: self.from, out: to };
+        (0..self.repeat.size).map(move |index| first + self.repeat.stride * index).map(|at| (at.rhs, at.out))
+    }
+
     /// Where the register that starts at `column` goes for step 0, and the bytes between steps.
     #[inline(always)]
     fn destination<M: Arithmetic>(&self, column: usize) -> (*mut u8, usize) {
@@ -44,6 +53,16 @@ impl<S: Source> Routine for PackRowsKernel<S> {
 
     #[inline(always)]
     unsafe fn run(pack: &Pack) {
+        for (from, to) in pack.blocks(pack.to) {
+            // SAFETY: the caller's promise.
+            unsafe { Self::copy_block(pack, from, to) };
+        }
+    }
+}
+
+impl<S: Source> PackRowsKernel<S> {
+    #[inline(always)]
+    unsafe fn copy_block(pack: &Pack, from: *const u8, to: *mut u8) {
         let (lanes, vectors) = (RegisterOf::<S>::LANES, S::Math::TILE_VECTORS);
         let whole_columns = pack.column_count - pack.column_count % (vectors * lanes);
         // SAFETY: the caller promises that the block and its panels are in bounds.
@@ -51,8 +70,8 @@ impl<S: Source> Routine for PackRowsKernel<S> {
             let depth = &*pack.depth;
             for (step, &offset) in depth.iter().enumerate() {
                 let ahead = depth.get(step + PREFETCH_STEPS).map_or(0, |later| later - offset);
-                let mut from = pack.from.wrapping_offset(offset);
-                let mut to = pack.to.add(step * vectors * RegisterOf::<S>::BYTES);
+                let mut from = from.wrapping_offset(offset);
+                let mut to = to.add(step * vectors * RegisterOf::<S>::BYTES);
                 for _ in 0..whole_columns / (vectors * lanes) {
                     for vector in 0..vectors {
                         if vector * S::BYTES % CACHE_LINE == 0 {
@@ -90,9 +109,11 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
             for (index, columns) in (*pack.columns).chunks(M::Register::LANES).enumerate() {
                 let (to, step) = pack.destination::<M>(index * M::Register::LANES);
                 if are_consecutive(columns, M::Register::WORD) {
-                    for (row, &offset) in (*pack.depth).iter().enumerate() {
-                        let from = pack.from.wrapping_offset(offset + columns[0]);
-                        M::Register::load_first(from, columns.len()).store(to.add(row * step));
+                    for (from, to) in pack.blocks(to) {
+                        for (row, &offset) in (*pack.depth).iter().enumerate() {
+                            let from = from.wrapping_offset(offset + columns[0]);
+                            M::Register::load_first(from, columns.len()).store(to.add(row * step));
+                        }
                     }
                 } else if !Self::try_merge(pack, columns, to, step) {
                     Self::gather(pack, is_dense, columns, to, step);
@@ -131,19 +152,21 @@ impl<M: Arithmetic> PackAnyKernel<M> {
         }
         // SAFETY: the caller promises that the columns, and so all between them, and their panel are in bounds.
         unsafe {
-            for (row, &offset) in (*pack.depth).iter().enumerate() {
-                let mut merged = M::Register::zero();
-                for (start, picks) in &loads[..count] {
-                    merged = merged.merge(pack.from.wrapping_offset(offset + start), picks);
+            for (from, to) in pack.blocks(to) {
+                for (row, &offset) in (*pack.depth).iter().enumerate() {
+                    let mut merged = M::Register::zero();
+                    for (start, picks) in &loads[..count] {
+                        merged = merged.merge(from.wrapping_offset(offset + start), picks);
+                    }
+                    merged.store(to.add(row * step));
                 }
-                merged.store(to.add(row * step));
             }
         }
         true
     }
 
     #[inline(always)]
-    unsafe fn gather(pack: &Pack, is_dense: bool, columns: &[isize], mut to: *mut u8, step: usize) {
+    unsafe fn gather(pack: &Pack, is_dense: bool, columns: &[isize], to: *mut u8, step: usize) {
         // Spare lanes repeat a real column.
         let mut lanes = [0; 16];
         for (index, lane) in lanes.iter_mut().enumerate() {
@@ -153,24 +176,33 @@ impl<M: Arithmetic> PackAnyKernel<M> {
         let (lanes, word) = (&lanes[..M::Register::LANES], M::Register::WORD);
         // SAFETY: the caller promises that the columns and their panel are in bounds.
         unsafe {
-            let mut depth = &*pack.depth;
-            while let Some(&offset) = depth.first() {
-                let from = pack.from.wrapping_offset(offset);
-                let steps = if depth.get(..side).is_some_and(|next| is_dense || are_consecutive(next, word)) {
-                    M::Register::transpose_square(from, lanes, to, step);
-                    side
-                } else if depth.first_chunk::<4>().is_some_and(|next| are_consecutive(next, word)) {
-                    for (index, row) in M::Register::load_transposed(from, lanes).iter().enumerate() {
-                        row.store(to.add(index * step));
-                    }
-                    4
-                } else {
-                    for (lane, &column) in lanes.iter().enumerate() {
-                        to.add(lane * word).copy_from_nonoverlapping(from.wrapping_offset(column), word);
-                    }
-                    1
+            let (depth, mut done) = (&*pack.depth, 0);
+            let are_neighbours = |first: usize, count: usize| {
+                depth.get(first..first + count).is_some_and(|steps| is_dense || are_consecutive(steps, word))
+            };
+            while done < depth.len() {
+                // The last few steps overlap those before.
+                let (first, steps) = match done.min(depth.len().saturating_sub(4)) {
+                    _ if are_neighbours(done, side) => (done, side),
+                    first if are_neighbours(first, 4) => (first, 4),
+                    _ => (done, 1),
                 };
-                (depth, to) = (&depth[steps..], to.wrapping_add(steps * step));
+                for (from, to) in pack.blocks(to.add(first * step)) {
+                    let from = from.wrapping_offset(depth[first]);
+                    if steps == side {
+                        M::Register::transpose_square(from, lanes, to, step);
+                    } else if steps == 4 {
+                        for (index, row) in M::Register::load_transposed(from, lanes).iter().enumerate() {
+                            row.store(to.add(index * step));
+                        }
+                    } else {
+                        M::Register::zero().store(to);
+                        for (lane, &column) in columns.iter().enumerate() {
+                            to.add(lane * word).copy_from_nonoverlapping(from.wrapping_offset(column), word);
+                        }
+                    }
+                }
+                done = first + steps;
             }
         }
     }

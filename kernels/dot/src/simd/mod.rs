@@ -96,6 +96,20 @@ pub trait Register: Copy {
         }
     }
 
+    /// Loads from 1 to `BYTES` bytes. The others are zero.
+    #[inline(always)]
+    unsafe fn load_bytes(from: *const u8, bytes: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if bytes.is_multiple_of(Self::WORD) {
+                return Self::load_first(from, bytes / Self::WORD);
+            }
+            let mut value = Self::zero();
+            (&raw mut value).cast::<u8>().copy_from_nonoverlapping(from, bytes);
+            value
+        }
+    }
+
     /// Stores `count` words, from 1 to `LANES`.
     #[inline(always)]
     unsafe fn store_first(self, to: *mut u8, count: usize) {
@@ -229,14 +243,10 @@ pub trait Source: 'static {
     /// Loads `count` elements, from 1 to `LANES`. The other lanes are zero.
     #[inline(always)]
     unsafe fn load_first(from: *const u8, count: usize) -> RegisterOf<Self> {
-        // SAFETY: the caller's promise, and no register is wider than the buffer.
+        // SAFETY: the caller's promise, and a register has room for the elements that fill one.
         unsafe {
-            if count * Self::SIZE == Self::BYTES {
-                return Self::load(from);
-            }
-            let mut padded = [0u8; 64];
-            padded.as_mut_ptr().copy_from_nonoverlapping(from, count * Self::SIZE);
-            Self::load(padded.as_ptr())
+            let padded = RegisterOf::<Self>::load_bytes(from, count * Self::SIZE);
+            Self::load((&raw const padded).cast())
         }
     }
 }

@@ -156,6 +156,10 @@ macro_rules! wide_register {
                     $load(((1u32 << count) - 1) as _, from.cast())
                 }
 
+                fn load_bytes(from: *const u8, bytes: usize) -> Self {
+                    cast(_mm512_maskz_loadu_epi8(u64::MAX >> (64 - bytes), from.cast()))
+                }
+
                 fn store_first(self, to: *mut u8, count: usize) {
                     $store(to.cast(), ((1u32 << count) - 1) as _, self)
                 }

@@ -63,6 +63,27 @@ fn tiny_batches() {
 }
 
 #[test]
+fn small_matrices_that_are_packed_in_groups() {
+    let mut rng = Rng::with_seed(5);
+    for [m, n, k] in [[3, 32, 3], [8, 5, 5], [7, 27, 2], [9, 21, 19], [12, 7, 6]] {
+        for nesting in [[0, 1, 2], [0, 2, 1], [1, 2, 0], [2, 0, 1]] {
+            for types in [[F32; 3], [F64; 3], [Bf16; 3], [S8, S8, S32]] {
+                check([&[61], &[m], &[n], &[k]], types, |index, element, sizes| {
+                    Array::new(&mut rng, element, sizes, if index == 1 { &nesting } else { &[0, 1, 2] }, 0)
+                });
+            }
+        }
+    }
+}
+
+#[test]
+fn many_narrow_results_are_rounded_a_strip_at_a_time() {
+    for sizes in [[70, 41, 50, 3], [2, 301, 350, 5], [1, 9001, 17, 2]] {
+        [[Bf16; 3], [F16; 3]].into_iter().for_each(|types| check_matrices(sizes, types, 0));
+    }
+}
+
+#[test]
 fn vectors_of_every_type() {
     for types in TYPES {
         for (n, k) in [(1, 1000), (5, 7), (10, 200), (200, 10), (77, 131), (403, 65)] {

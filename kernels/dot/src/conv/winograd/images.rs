@@ -5,6 +5,7 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch, Threads};
 
 use super::{Steps, WORD, offsets};
+use crate::axes::Axis;
 use crate::axes::blocks;
 use crate::micro::Kernels;
 use crate::micro::pack::Pack;
@@ -97,8 +98,8 @@ pub(super) fn patch<const SIDE: usize>(
 /// # Safety
 /// The elements must be in bounds, and `to` must have room for a panel of them.
 pub unsafe fn pack_panel(kernels: &Kernels, from: *const u8, depth: &[isize], columns: &[isize], to: &mut [u8]) {
-    let pack =
-        Pack { from, depth, second_row: 0, columns, column_count: columns.len(), to: to.as_mut_ptr(), panel_step: 0 };
+    let (column_count, to) = (columns.len(), to.as_mut_ptr());
+    let pack = Pack { from, depth, second_row: 0, columns, column_count, to, panel_step: 0, repeat: Axis::ONCE };
     // SAFETY: the caller's promise.
     unsafe { (kernels.pack_any)(&pack) }
 }

@@ -18,6 +18,8 @@ use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
 struct Workspace {
     rhs: *mut u8,
     column_offsets: *mut isize,
+    /// The matrices that are packed together, as for [`Pack::repeat`].
+    matrices: Axis,
 }
 
 impl Method for Tiled {
@@ -59,7 +61,7 @@ impl Method for Tiled {
             let upcoming = || relay.upcoming.as_ref().map(|block| self.first_piece(block, block.batch.start));
             let next = self.far_matrix.and_then(|_| current.clone().or_else(upcoming));
             let (own_half, packed_steps) = relay.take_packed(&piece);
-            let workspace = Workspace { rhs: half(own_half), column_offsets };
+            let workspace = Workspace { rhs: half(own_half), column_offsets, matrices: Axis::ONCE };
             let mut meanwhile = next.as_ref().map_or(Meanwhile::Nothing, |next| {
                 self.meanwhile(grid, at.rhs, [&piece, next], block.rows.len(), half(1 - own_half))
             });
@@ -123,8 +125,8 @@ impl Tiled {
         }
         let (to, panel_step) = (workspace.rhs, self.packed_panel_step(steps.rhs.len()));
         let offsets = std::ptr::slice_from_raw_parts_mut(workspace.column_offsets, columns.len());
-        let (second_row, column_count) = (self.second_row, columns.len());
-        let mut pack = Pack { from, depth: steps.rhs, second_row, columns: offsets, column_count, to, panel_step };
+        let (depth, second_row, column_count, repeat) = (steps.rhs, self.second_row, columns.len(), workspace.matrices);
+        let mut pack = Pack { from, depth, second_row, columns: offsets, column_count, to, panel_step, repeat };
         // SAFETY: the caller promises that the block is in bounds and fits the workspace.
         unsafe {
             if self.access == RhsAccess::PackedRows {
@@ -183,14 +185,12 @@ impl Tiled {
         let steps = self.depth.steps(block.depth.clone(), &mut spare);
         for (first, mut run) in blocks(block.batch.clone(), group).flat_map(|batch| grid.batch.runs(batch)) {
             let at = at + first + steps.origin;
-            let find = |matrix: usize| {
-                let workspace = Workspace { rhs: packed.wrapping_add(matrix * sizes[0]), column_offsets };
-                // SAFETY: the caller promises that the matrix is in bounds, and the workspace has room for a group.
-                unsafe { self.find_panels(grid, (at + run.stride * matrix).rhs, steps, &block.columns, workspace, 0) }
-            };
-            let (start, depth_step, panel_step) = find(0);
+            let matrices = Axis::new(run.size, 0, run.stride.rhs, sizes[0] as isize);
+            let workspace = Workspace { rhs: packed, column_offsets, matrices };
+            // SAFETY: the caller promises that the matrices are in bounds, and the workspace has room for a group.
+            let (start, depth_step, panel_step) =
+                unsafe { self.find_panels(grid, at.rhs, steps, &block.columns, workspace, 0) };
             if sizes[0] > 0 {
-                (1..run.size).for_each(|matrix| _ = find(matrix));
                 run.stride.rhs = sizes[0] as isize;
             }
             let panels = Panels { start, depth_step, panel_step, columns: block.columns.clone(), accumulate: false };

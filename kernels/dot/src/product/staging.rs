@@ -1,0 +1,135 @@
+//! Results that are summed in one array, and then copied to their places.
+
+use std::ops::Range;
+
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
+
+use super::{CACHED_RESULT_BYTES, Product};
+use crate::axes::{Axes, Axis, Offsets, Pointers, even_block};
+use crate::convert::{CHUNK, add_words, store_run};
+use crate::method::Block;
+use crate::micro::pack::Transposition;
+use crate::micro::tile::TILE_ROWS;
+use crate::micro::{Kernel, Kernels};
+use crate::problem::Problem;
+use crate::{Element, Epilogue};
+
+/// Results pass through a dense array of words for each partial sum.
+pub struct Staging {
+    depth_parts: usize,
+    /// The loops that copy such an array, as their left operand, to the result.
+    copy: Axes,
+    /// A further loop, consecutive in that array, which goes with the inner one in blocks that are transposed.
+    across: Option<(Axis, Kernel<Transposition>)>,
+    out_origin: isize,
+    /// Whether the result is dense too, and in the same order.
+    is_in_order: bool,
+}
+
+impl Staging {
+    pub fn new(problem: &mut Problem, kernels: &Kernels, out: Element, depth_parts: usize) -> Staging {
+        let (out_origin, word) = (problem.origin.out, kernels.word() as isize);
+        let mut copy = problem.stage_results(kernels.word());
+        let is_dense = out == kernels.element && copy.last().is_some_and(|inner| inner.stride.out == word);
+        let across = copy.iter().position(|axis| axis.stride.lhs == word && axis.stride.out != word && axis.size >= 4);
+        let across = across.filter(|_| is_dense).map(|index| (copy.remove(index), kernels.transpose));
+        let copy = Axes::new(&copy);
+        let in_order = Offsets { lhs: word, rhs: 0, out: out.size() as isize };
+        let is_in_order = across.is_none() && copy.is_single() && copy.inner.stride == in_order;
+        Staging { depth_parts, copy, across, out_origin, is_in_order }
+    }
+}
+
+impl Product {
+    /// Whether the sums would leave the cache before they are copied in order, and are too short to make up for that.
+    pub(super) fn suits_strips(&self, staging: &Staging) -> bool {
+        let Block { rows, columns, depth, .. } = &self.whole;
+        let strip_rows = CACHED_RESULT_BYTES / (columns.len() * self.sum.size()).max(1);
+        staging.depth_parts == 1
+            && staging.is_in_order
+            && self.sum_bytes() > 2 * CACHED_RESULT_BYTES
+            && (strip_rows >= rows.len() || (strip_rows >= 2 * TILE_ROWS && depth.len() <= strip_rows.max(64)))
+    }
+
+    /// Stages a few matrices, or a few rows of one, at a time.
+    pub(super) unsafe fn run_in_strips(
+        &self,
+        staging: &Staging,
+        Context { isa, threads }: Context<'_>,
+        arrays: Pointers,
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), OutOfMemory> {
+        let [batch, rows, columns] = [&self.whole.batch, &self.whole.rows, &self.whole.columns].map(Range::len);
+        let (word, most_rows) = (self.sum.size(), CACHED_RESULT_BYTES / (columns * self.sum.size()));
+        let (matrices, strip_rows) = ((most_rows / rows).max(1), even_block(rows, most_rows, TILE_ROWS).min(rows));
+        let (strips, arrays) = (rows.div_ceil(strip_rows), &arrays);
+        threads.try_run(batch.div_ceil(matrices) * strips, &|task, _| {
+            let (matrix, row) = (task / strips * matrices, task % strips * strip_rows);
+            let (batch, own_rows) = (matrix..batch.min(matrix + matrices), row..rows.min(row + strip_rows));
+            let (first, len) = ((matrix * rows + row) * columns, batch.len() * own_rows.len() * columns);
+            let (block, mut sums) = (Block { batch, rows: own_rows, ..self.whole.clone() }, Scratch::new(len * word)?);
+            let (arrays, sums): (_, *mut u8) = (*arrays, sums.as_mut_ptr());
+            let place = staging.out_origin + (first * self.out.size()) as isize;
+            // SAFETY: the caller's promise. The block's sums are consecutive, so they fit, and no other task has its results.
+            unsafe {
+                let staged = Pointers { out: sums.wrapping_sub(first * word), ..arrays };
+                self.method.compute(&self.grid, staged + self.origin, &block)?;
+                let at = Pointers { lhs: sums, out: arrays.out.wrapping_offset(place), ..arrays };
+                isa.vectorize(
+                    #[inline(always)]
+                    || store_run(self.out, at, Axis { size: len, ..staging.copy.inner }),
+                );
+                if let Some(epilogue) = epilogue {
+                    let mut reporter = self.reporter(arrays, epilogue);
+                    reporter.push(place, len);
+                    reporter.flush();
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) unsafe fn run_staged(
+        &self,
+        staging: &Staging,
+        Context { isa, threads }: Context<'_>,
+        arrays: Pointers,
+        epilogue: Option<&Epilogue<'_>>,
+    ) -> Result<(), OutOfMemory> {
+        let mut sums = Scratch::<u8>::new(self.sum_bytes().saturating_mul(staging.depth_parts))?;
+        // SAFETY: the caller's promise, and the staged problem's results fit each part of `sums`.
+        unsafe { self.run_tasks(threads, Pointers { out: sums.as_mut_ptr(), ..arrays }, staging.depth_parts, None)? };
+        let (total, parts) = sums.split_at_mut(self.sum_bytes());
+        if !parts.is_empty() {
+            add_words(threads, self.sum, total, parts);
+        }
+        let at = Pointers { lhs: total.as_ptr(), out: arrays.out.wrapping_offset(staging.out_origin), ..arrays };
+        let across = staging.across.map_or(Axis::ONCE, |across| across.0);
+        let chunk_len = (CHUNK / across.size).max(1).next_multiple_of(16);
+        // SAFETY: the loops read `total` and write each result once, and the chunks do not overlap.
+        threads.run(staging.copy.len.div_ceil(chunk_len), &|index, _| unsafe {
+            let chunk = index * chunk_len..staging.copy.len.min((index + 1) * chunk_len);
+            for (start, run) in staging.copy.runs(chunk.clone()) {
+                let at = at + start;
+                let (along, lines) = ((run.size, run.stride.lhs), (across.size, across.stride.out));
+                match staging.across {
+                    Some((_, transpose)) => {
+                        transpose(&Transposition { from: at.lhs, to: at.out, along, across: lines })
+                    }
+                    None => isa.vectorize(
+                        #[inline(always)]
+                        move || store_run(self.out, at, run),
+                    ),
+                }
+            }
+            if let Some(epilogue) = epilogue {
+                let mut reporter = self.reporter(arrays, epilogue);
+                for line in (0..across.size).map(|line| staging.out_origin + (across.stride * line).out) {
+                    staging.copy.walk(chunk.clone()).for_each(|result| reporter.push(line + result.out, 1));
+                }
+                reporter.flush();
+            }
+        });
+        Ok(())
+    }
+}
