@@ -22,3 +22,6 @@ pub use kernel::{
     Statement, Type, Unary, Value, Var,
 };
 pub use operands::Operand;
+
+/// No back end runs more lanes than this in one pass of a lane loop.
+pub const MOST_LANES: usize = 256;

@@ -14,12 +14,24 @@ fn indices(g: &mut Generator, shape: Shape, bound: usize) -> Value {
     if g.chance(if g.depth > 0 { 70 } else { 15 }) {
         return g.like(&shape);
     }
+    if shape.rank() > 0 && g.chance(20) {
+        return evenly_spaced(g, shape);
+    }
     let (low, high) = shape.element.integer_range();
     let literal = Literal::from_fn(shape, |_| match g.rng.usize(..20) {
         0 => Scalar::Int(g.choose(&[low, high, -1, bound as i128, bound as i128 + 1])),
         _ => Scalar::Int(g.rng.usize(..bound.max(1)) as i128),
     });
     g.input(literal)
+}
+
+/// Indices that the compiler can see through, as those of a slice with a step.
+fn evenly_spaced(g: &mut Generator, shape: Shape) -> Value {
+    let (axis, step, first) = (g.rng.usize(..shape.rank()), g.choose(&[1, 1, 2, 3, -1]), g.choose(&[0, 0, 1, 4]));
+    let [step, first] = [step, first].map(|number: i32| g.builder.splat(&shape, number));
+    let positions = g.builder.iota(shape, axis);
+    let scaled = g.builder.binary(BinaryOp::Multiply, positions, step);
+    g.builder.add(scaled, first)
 }
 
 /// The sizes of a box inside an array, which is empty only if the array is.

@@ -8,6 +8,9 @@ use pjrt_cpu_kernel_ir::{self as kir, Address, Binary, Conversion, IndexBinary, 
 use super::{Affine, Emitter, Guard, Node, NodeId, Storage, Store};
 use crate::number::{self, Number, memory, part_count};
 
+/// A masked load is kept near its buffer if it would otherwise leave it by more than this part of its length.
+const STRAY_SHARE: i64 = 256;
+
 /// A position, taken apart by how it changes from lane to lane.
 #[derive(Default)]
 struct Parts {
@@ -163,6 +166,33 @@ impl Emitter<'_> {
         Ok(Some(self.add_terms(pointer, &[(clamped, 1)], element.size() as i64)))
     }
 
+    /// Moves a masked load to the start of its buffer while all its lanes are far outside. Masked lanes never fault,
+    /// but on a page that is not mapped the CPU takes hundreds of cycles to find that out.
+    fn recall_strays(
+        &mut self,
+        element: ElementType,
+        pointer: kir::Index,
+        parts: &mut Parts,
+        count: usize,
+    ) -> Result<kir::Index> {
+        let ((low, high), count) = (self.graph.range(&parts.first), count as i64);
+        let strays = low.saturating_neg().max(high.saturating_sub(count));
+        let is_modest = low.unsigned_abs().max(high.unsigned_abs()).max(parts.stride.unsigned_abs()) < 1 << 48;
+        if !is_modest || strays <= (count / STRAY_SHARE).max(kir::MOST_LANES as i64) {
+            return Ok(pointer);
+        }
+        let (first, reach) = (self.sum(&parts.first)?, parts.stride * (kir::MOST_LANES as i64 - 1));
+        let [zero, one, lowest, end] = [0, 1, -reach.max(0) - 1, count - reach.min(0)].map(|at| self.b.index_const(at));
+        let mut binary = |op, a, b| self.b.index_binary(op, a, b);
+        let (above, below) = (binary(IndexBinary::Sub, first, lowest), binary(IndexBinary::Sub, end, first));
+        let margin = binary(IndexBinary::Min, above, below);
+        let margin = binary(IndexBinary::Max, margin, zero);
+        let is_near = binary(IndexBinary::Min, margin, one);
+        let first = binary(IndexBinary::Mul, first, is_near);
+        parts.first = Affine::default();
+        Ok(self.add_terms(pointer, &[(first, 1)], element.size() as i64))
+    }
+
     pub(super) fn load(
         &mut self,
         element: ElementType,
@@ -189,6 +219,9 @@ impl Emitter<'_> {
             && let Some(clamped) = self.clamp_run(element, pointer, &mut parts, count)?
         {
             (pointer, guard) = (clamped, None);
+        }
+        if guard.is_some() && parts.irregular.is_empty() {
+            pointer = self.recall_strays(element, pointer, &mut parts, count)?;
         }
         let mask = guard.map(|guard| self.number(guard)).transpose()?.map(|mask| mask.real);
         let address = self.address(element, pointer, &parts.first, parts.stride)?;

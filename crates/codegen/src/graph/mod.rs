@@ -9,6 +9,7 @@ mod affine;
 mod choice;
 mod combiner;
 mod emit;
+mod indices;
 mod interior;
 mod storage;
 mod trace;
@@ -19,7 +20,7 @@ pub(crate) use affine::{Affine, Index, greatest_common_divisor};
 pub(crate) use combiner::{Combiner, monoid};
 pub(crate) use emit::Emitter;
 pub(crate) use interior::Interior;
-use pjrt_cpu_ir::{BinaryOp, Direction, ElementType, Op, Region, Scalar};
+use pjrt_cpu_ir::{BinaryOp, ElementType, Op, Region, Scalar};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub(crate) use storage::{Lanes, Storage};
@@ -135,7 +136,7 @@ impl Graph {
         (0..).map(NodeId).zip(&self.infos)
     }
 
-    /// Gives a node another way to the same element, by the same counters.
+    /// Gives a node another way to the same element, by the same counters or by those that they are about to merge with.
     pub fn replace(&mut self, id: NodeId, node: Node) {
         self.infos[id.0 as usize].node = node;
     }
@@ -225,6 +226,11 @@ impl Graph {
         let size = self.volume(&[outer, inner]);
         self.extents.remove(&outer);
         self.extents.insert(inner, Extent { size, block: None });
+        for info in self.infos.iter_mut().filter(|info| info.node != Node::Counter && info.counters.contains(&outer)) {
+            if let Err(at) = info.counters.binary_search(&inner) {
+                info.counters.insert(at, inner);
+            }
+        }
     }
 
     /// Lets a counter cover one block of its range at a time, and returns the counter of the blocks.
@@ -329,37 +335,6 @@ impl Graph {
         let integer =
             self.add(Node::Position(position.clone()), if narrow { ElementType::S32 } else { ElementType::S64 });
         self.convert(integer, element)
-    }
-
-    /// An integer element clamped to `0..=largest`: as an element, and as a position.
-    pub fn clamped(&mut self, node: NodeId, largest: usize) -> (NodeId, Affine) {
-        let element = self.element(node);
-        let largest = (largest as i128).min(element.integer_range().1) as i64;
-        let known = match self.as_constant(node) {
-            Some(Scalar::Int(value)) => Some(value.clamp(0, largest.into()) as i64),
-            _ => (largest == 0).then_some(0),
-        };
-        if let Some(known) = known {
-            return (self.constant(element, known), Affine::constant(known));
-        }
-        let (low, high) = (self.constant(element, 0), self.constant(element, largest));
-        let raised = if element.is_signed() { self.binary(BinaryOp::Maximum, node, low) } else { node };
-        let clamped = self.binary(BinaryOp::Minimum, raised, high);
-        let signed = if largest > i32::MAX.into() { self.convert(clamped, ElementType::S64) } else { clamped };
-        (clamped, Affine::of(self.index_node(Node::Data(signed), largest)))
-    }
-
-    /// Whether an integer element is in `0..=largest`, and the position that it is in that case.
-    pub fn tested(&mut self, node: NodeId, largest: usize) -> (Guard, Affine) {
-        let element = self.element(node);
-        let largest = (largest as i128).min(element.integer_range().1) as i64;
-        // Taken as unsigned, a negative number is too large.
-        let unsigned = ElementType::integer(element.bits(), false).unwrap_or(ElementType::U64);
-        let (bits, limit) = (self.convert(node, unsigned), self.constant(unsigned, largest));
-        let fits =
-            self.apply(Op::Compare { direction: Direction::Le, total_order: false }, &[bits, limit], ElementType::Pred);
-        let signed = if largest > i32::MAX.into() { self.convert(node, ElementType::S64) } else { node };
-        (Some(fits), Affine::of(self.index_node(Node::Data(signed), largest)))
     }
 
     /// The results of a scalar region.

@@ -194,7 +194,10 @@ impl<'a> Tracer<'a> {
         for &operand in &instruction.operands {
             let size = self.dims(operand)[axis];
             let inside = self.graph.within(&source[axis], size);
-            result = self.element_or(operand, &source, (guard, inside), result)?;
+            // Where a piece of one position is needed, that position is known.
+            let mut own = source.clone();
+            own[axis] = source[axis].scaled((size > 1).into());
+            result = self.element_or(operand, &own, (guard, inside), result)?;
             source[axis] = source[axis].shifted(-(size as i64));
         }
         Ok(result.unwrap_or_else(|| self.graph.constant(instruction.shape().element, 0)))

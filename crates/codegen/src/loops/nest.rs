@@ -1,9 +1,10 @@
 //! A nest of loops, with its axes split and merged until its positions are as simple as they can be.
 
 use pjrt_cpu_ir::{Computation, Result};
+use rustc_hash::FxHashMap;
 
 use crate::classify::SHORT_ROW;
-use crate::graph::{Affine, Graph, Guard, Index, Node, NodeId, Store, Tracer, greatest_common_divisor};
+use crate::graph::{Affine, Graph, Guard, Index, Info, Node, NodeId, Store, Tracer, greatest_common_divisor};
 
 /// The most iterations of a fold inside a vector loop that are written out one by one.
 const UNROLL_LIMIT: usize = 9;
@@ -11,6 +12,9 @@ const UNROLL_LIMIT: usize = 9;
 /// The fewest short rows that are worth writing out, and the largest body that is.
 pub(super) const FEWEST_ROWS: usize = 16;
 const WRITTEN_OUT_NODES: usize = 256;
+
+/// A shorter loop does not fill a vector, so it is merged even if the lanes then have to test a guard each.
+const SHORTEST_LANE_LOOP: usize = 16;
 
 /// How often a nest is traced again with finer axes.
 const REFINEMENTS: usize = 4;
@@ -140,18 +144,45 @@ impl Nest {
 
     /// Makes one loop of neighbours that every position runs through in step.
     fn merge_loops(&mut self) {
+        // What the inner loop counts, in the terms of the counters that it has taken in.
+        let mut column = Affine::default();
         for level in (1..self.loops.len()).rev() {
             let (outer, inner) = (self.loops[level - 1], self.loops[level]);
             let size = self.graph.size(inner.counter);
+            if column.factor(inner.counter) == 0 {
+                column = Affine::of(inner.counter);
+            }
+            let guards = if size < SHORTEST_LANE_LOOP && inner.role == Role::Free {
+                self.guards_of_whole_rows(outer.counter, inner.counter, &column)
+            } else {
+                FxHashMap::default()
+            };
             let stores = self.stores.iter().chain(self.graph.folds.iter().flat_map(|fold| &fold.stores));
-            let positions = self.graph.nodes().filter_map(|info| position_of(&info.node));
+            let nodes = self.graph.numbered_nodes().filter(|(node, _)| !guards.contains_key(node));
+            let positions = nodes.filter_map(|(_, info)| position_of(&info.node));
             let in_step =
                 |at: &Affine| at.factor(inner.counter).checked_mul(size as i64) == Some(at.factor(outer.counter));
             if outer.role == inner.role && positions.chain(stores.map(|store| &store.position)).all(in_step) {
+                guards.into_iter().for_each(|(node, guard)| self.graph.replace(node, guard));
                 self.graph.merge_counters(outer.counter, inner.counter);
                 self.loops.remove(level - 1);
+                column = column.plus(&Affine::of(outer.counter), size as i64);
             }
         }
+    }
+
+    /// The guards that take or leave whole rows, each with the same guard on the position of an element in those rows.
+    fn guards_of_whole_rows(&self, row: NodeId, inner: NodeId, column: &Affine) -> FxHashMap<NodeId, Node> {
+        let size = self.graph.size(inner) as i64;
+        let scaled = |(node, info): (NodeId, &Info)| {
+            let Node::Within(position, length) = &info.node else { return None };
+            let ((low, high), direction) = (self.graph.range(position), position.factor(row));
+            let is_modest = [low, high, *length].iter().all(|bound| bound.checked_mul(2 * size).is_some());
+            (is_modest && direction.abs() == 1 && position.factor(inner) == 0).then_some(())?;
+            let first = position.scaled(size).shifted(if direction < 0 { size - 1 } else { 0 });
+            Some((node, Node::Within(first.plus(column, direction), length * size)))
+        };
+        self.graph.numbered_nodes().filter_map(scaled).collect()
     }
 
     /// The counters of the loops that are reduced, or of those that are not.

@@ -89,15 +89,15 @@ impl Rewriter {
             return Some(self.reshape(moved, dims));
         }
         let inner = self.definition(operand);
-        let is_broadcast = |&value: &Value| matches!(self.op(value), Op::Broadcast(_));
+        let keeps_order = |&value: &Value| matches!(self.op(value), Op::Broadcast(axes) if positions_in(axes, permutation).is_sorted());
         match &inner.op {
             Op::Transpose(first) => Some(self.transpose(inner.operands[0], &pick::<_, Dims>(first, permutation))),
             Op::Broadcast(axes) => Some(self.broadcast(inner.operands[0], dims, &positions_in(axes, permutation))),
             Op::Dot(dot) => self.transpose_dot(dot, &inner, operand, permutation),
             Op::Convolution(convolution) => self.transpose_convolution(convolution, &inner, operand, permutation),
-            // An outer product can be made in any order.
+            // An outer product can be made in any order in which its factors can stay as they are.
             _ if is_pointwise(&inner, inner.operands.first().map(|&first| self.shape(first)))
-                && inner.operands.iter().all(|value| is_broadcast(value) && !self.broadcasts_a_matrix(*value))
+                && inner.operands.iter().all(keeps_order)
                 && self.has_one_use(operand) =>
             {
                 let operands: Values = inner.operands.iter().map(|&value| self.transpose(value, permutation)).collect();
@@ -105,10 +105,6 @@ impl Rewriter {
             }
             _ => None,
         }
-    }
-
-    fn broadcasts_a_matrix(&self, value: Value) -> bool {
-        matches!(self.op(value), Op::Broadcast(axes) if axes.len() > 1)
     }
 
     /// If the values are transposes by one permutation, or else broadcasts: what they were before, and the permutation.

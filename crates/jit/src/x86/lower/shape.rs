@@ -7,6 +7,7 @@ use crate::analysis::{Facts, LoopLoad, Needed};
 
 /// The most groups of lanes that run side by side.
 const MOST_GROUPS: usize = 8;
+const _: () = assert!(MOST_GROUPS * 16 <= pjrt_cpu_kernel_ir::MOST_LANES);
 
 /// The lanes of a loop, as groups that each fill one register of the narrowest type.
 #[derive(Clone, Copy, Debug)]
