@@ -17,6 +17,8 @@ const INLINE_DEPTH: usize = 16;
 const INLINE_TRANSPOSE: usize = 1024;
 /// A last axis of at most this many elements is written out, with the lanes across the rows.
 pub(crate) const SHORT_ROW: usize = 4;
+/// The same if the elements of a row come from far apart, so that it cannot fill a vector of its own.
+pub(crate) const SHUFFLED_ROW: usize = 7;
 /// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
 const TINY_ELEMENTS: usize = 16;
 const TINY_COST: usize = 128;
@@ -82,8 +84,8 @@ fn moves_rows(result: &Shape, permutation: &[usize]) -> bool {
     let real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1);
     let (Some(read), Some(written)) = (real_axes.clone().max(), real_axes.clone().next_back()) else { return false };
     // Shuffles take apart or join short rows, if the next axis is the other side's contiguous one.
-    let is_split = *read.1 <= SHORT_ROW && real_axes.clone().filter(|&axis| axis != read).max() == Some(written);
-    let is_joined = *written.1 <= SHORT_ROW && real_axes.clone().nth_back(1) == Some(read);
+    let is_split = *read.1 <= SHUFFLED_ROW && real_axes.clone().filter(|&axis| axis != read).max() == Some(written);
+    let is_joined = *written.1 <= SHUFFLED_ROW && real_axes.clone().nth_back(1) == Some(read);
     result.count() > INLINE_TRANSPOSE && read != written && !is_split && !is_joined
 }
 

@@ -21,6 +21,8 @@ const GROUPS_PER_RESULT: usize = 4;
 const SHORTEST_SLABBED: usize = 256;
 /// Up to this `k`, the best are picked one by one without branches.
 const PICKED: usize = 8;
+/// With no more than this many times `k` candidates, scalar exchanges are quicker than a vector pass for each result.
+const MOST_EXCHANGES: usize = 64;
 
 /// Finds the `k` largest or smallest elements of each row. Of equal elements the earlier comes first.
 #[derive(Clone, Debug)]
@@ -186,11 +188,29 @@ impl TopK {
     }
 }
 
+/// As [`move_best_first`], by passing each candidate down a list of `K` that stays in registers.
+fn insert_each<C: Candidate, const K: usize>(candidates: &mut [C]) {
+    let mut best = [C::WORST; K];
+    for mut candidate in candidates.iter().copied() {
+        for kept in &mut best {
+            (*kept, candidate) = (candidate.min(*kept), candidate.max(*kept));
+        }
+    }
+    candidates.iter_mut().zip(best).for_each(|(candidate, best)| *candidate = best);
+}
+
 /// Puts the `k` smallest of the distinct `candidates` at the front, in order, and may spoil the rest.
 fn move_best_first<C: Candidate>(isa: Isa, candidates: &mut [C], k: usize) {
     if k > PICKED {
         candidates.select_nth_unstable(k - 1);
         return candidates[..k].sort_unstable();
+    }
+    match k {
+        _ if k * candidates.len() > MOST_EXCHANGES => {}
+        1 => return insert_each::<C, 1>(candidates),
+        2 => return insert_each::<C, 2>(candidates),
+        3 | 4 => return insert_each::<C, 4>(candidates),
+        _ => {}
     }
     let mut best = [C::WORST; PICKED];
     isa.vectorize(

@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::{Computation, Result};
 use rustc_hash::FxHashMap;
 
-use crate::classify::SHORT_ROW;
+use crate::classify::{SHORT_ROW, SHUFFLED_ROW};
 use crate::graph::{Affine, Graph, Guard, Index, Info, Node, NodeId, Store, Tracer, greatest_common_divisor};
 
 /// The most iterations of a fold inside a vector loop that are written out one by one.
@@ -102,7 +102,7 @@ impl Nest {
         };
         let length = nest.graph.size(innermost.counter);
         let rows = dims.iter().product::<usize>() / length;
-        if length > SHORT_ROW
+        if length > if nest.reads_from_afar(innermost.counter) { SHUFFLED_ROW } else { SHORT_ROW }
             || rows < FEWEST_ROWS
             || !dims[axis].is_multiple_of(length)
             || nest.graph.nodes().count() > WRITTEN_OUT_NODES
@@ -119,6 +119,17 @@ impl Nest {
             }
             Ok(stores)
         })
+    }
+
+    /// Whether a load jumps by more than a loop's length with each step of it, or by what that step alone looks up.
+    fn reads_from_afar(&self, counter: NodeId) -> bool {
+        let jumps = |&(node, factor): &(NodeId, i64)| match self.graph.info(node) {
+            Info { node: Node::Data(_), counters, .. } => counters[..] == [counter],
+            _ => node == counter && factor.unsigned_abs() > self.graph.size(counter) as u64,
+        };
+        self.graph
+            .nodes()
+            .any(|info| matches!(&info.node, Node::Load { position, .. } if position.terms.iter().any(jumps)))
     }
 
     /// Splits the loops whose counters are divided by one of their size's factors. Tells whether there were any.

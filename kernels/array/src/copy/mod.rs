@@ -79,7 +79,12 @@ impl StridedCopy {
         let columns = loops.pop().unwrap_or(Axis::SINGLE);
         let densest = (0..loops.len()).rev().min_by_key(|&axis| loops[axis].source.unsigned_abs());
         let rows = densest.map_or(Axis::SINGLE, |axis| loops.remove(axis));
-        let tiled = [loops.pop().unwrap_or(Axis::SINGLE), rows, columns];
+        // Short rows go on in the source along another axis, which a tile then needs for whole cache lines.
+        let continues_rows = |axis: &Axis| Some(axis.source) == rows.source.checked_mul(rows.len as isize);
+        let layers =
+            loops.iter().rposition(continues_rows).filter(|_| is_short(rows, unit) && !is_short(columns, unit));
+        let layers = layers.or(loops.len().checked_sub(1)).map_or(Axis::SINGLE, |axis| loops.remove(axis));
+        let tiled = [layers, rows, columns];
         let is_wide = matches!(unit, 4 | 8 | 16)
             && rows.source == unit as isize
             && rows.len.min(columns.len) * unit >= STREAMED_RUNS[1];
@@ -184,9 +189,17 @@ fn tile_lens([layers, rows, columns]: [Axis; 3], unit: usize) -> [usize; 3] {
     let fit = |axis: Axis, room: usize| axis.len.min(1 << room.max(1).ilog2());
     let reads_along_columns = columns.source.unsigned_abs() <= rows.source.unsigned_abs();
     let least_columns = fit(columns, if reads_along_columns { units } else { (RUN_BYTES / unit).max(16) });
-    let rows = fit(rows, units / least_columns);
-    let columns = fit(columns, units / rows).max(least_columns);
-    [fit(layers, units / (rows * columns)), rows, columns]
+    // The layers complete the cache lines of whichever side is short.
+    let shortest = [rows, columns].into_iter().filter(|&axis| is_short(axis, unit)).map(|axis| axis.len).min();
+    let least_layers = shortest.map_or(1, |len| layers.len.min((4 * RUN_BYTES).div_ceil(len * unit)));
+    let least_layers = least_layers.min(units / least_columns).max(1);
+    let rows = fit(rows, units / (least_columns * least_layers));
+    let columns = fit(columns, units / (rows * least_layers)).max(least_columns);
+    [fit(layers, units / (rows * columns)).max(least_layers), rows, columns]
+}
+
+fn is_short(axis: Axis, unit: usize) -> bool {
+    axis.len * unit < RUN_BYTES
 }
 
 /// Transposes a matrix of shape `dims`. Each side is a first element and the distance between rows.

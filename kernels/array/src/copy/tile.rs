@@ -125,6 +125,11 @@ impl Tile {
                 self.axes.swap(other, 2);
             }
         }
+        // Lines a page apart share a cache set, so a loop across many would lose each before its next unit is read.
+        let crowds = |axis: Axis| axis.len > 8 && axis.source % 1024 == 0 && axis.source != 0;
+        if let Some(other) = (0..2).rev().find(|&other| crowds(self.axes[2]) && self.axes[other].len >= 8) {
+            self.axes.swap(other, 2);
+        }
         let [outer, middle, inner] = self.axes;
         for _ in 0..outer.len {
             let mut line = self;

@@ -14,6 +14,8 @@ use crate::{PlanError, byte_size};
 use monoid::{Add, Element, Max, Min, Monoid, Mul};
 
 const BLOCK_LEN: usize = 256;
+/// Less does not fill a vector.
+const SHORTEST_BLOCK: usize = 8;
 const TASK_BLOCKS: usize = 64;
 const TASK_LEN: usize = TASK_BLOCKS * BLOCK_LEN;
 
@@ -97,6 +99,15 @@ impl Scan {
     ) -> Result<(), OutOfMemory> {
         let count = self.rows * self.len;
         let (input, output) = (&cast_slice(input)[..count], &mut cast_slice_mut(output)[..count]);
+        if self.len < SHORTEST_BLOCK {
+            let task_len = TASK_LEN.next_multiple_of(self.len);
+            cx.threads.for_each_chunk(output, task_len, |task, output| {
+                for (input, output) in input[task * task_len..].chunks(self.len).zip(output.chunks_mut(self.len)) {
+                    scan_short_row::<T, M>(self.reverse, input, output);
+                }
+            });
+            return Ok(());
+        }
         let scanner = Scanner::<T> {
             isa: cx.isa,
             reverse: self.reverse,
@@ -202,12 +213,23 @@ impl<'a, T: Element> Totals<'a, T> {
 
 fn scan_block<T: Element, M: Monoid>(isa: Isa, reverse: bool, offset: T, input: &[T], output: &mut [T]) -> T {
     #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = crate::avx2(isa).filter(|_| input.len() >= 8) {
+    if let Some(simd) = crate::avx2(isa).filter(|_| input.len() >= SHORTEST_BLOCK) {
         return avx2::scan_block::<T, M>(simd, reverse, offset, input, output);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = isa;
     scan_one_by_one::<T, M>(reverse, offset, M::identity(), input, output)
+}
+
+#[inline(always)]
+fn scan_short_row<T: Element, M: Monoid>(reverse: bool, input: &[T], output: &mut [T]) {
+    let mut total = M::identity();
+    let step = |(&element, result): (&T, &mut T)| {
+        total = M::combine(total, element);
+        *result = total;
+    };
+    let pairs = input.iter().zip(output);
+    if reverse { pairs.rev().for_each(step) } else { pairs.for_each(step) }
 }
 
 /// Continues a block whose elements so far have `total`.

@@ -60,7 +60,7 @@ fn gathered<T: Pod>(values: &[T], order: &[u32]) -> Vec<u8> {
 }
 
 fn check_top_k<T: Pod>(values: &[T], [rows, len, _]: [usize; 3], key: &SortKey, order: &[u32]) {
-    for k in [0, 1, 3, 8, 9, 200].into_iter().filter(|&k| k <= len && len > 0) {
+    for k in [0, 1, 2, 3, 4, 8, 9, 200].into_iter().filter(|&k| k <= len && len > 0) {
         let first: Vec<u32> = order.chunks(len).flat_map(|row| &row[..k]).copied().collect();
         for cx in contexts() {
             let (mut best, mut indices) = (vec![T::zeroed(); rows * k], vec![u32::MAX; rows * k]);

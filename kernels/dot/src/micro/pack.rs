@@ -106,6 +106,8 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
         // SAFETY: the caller promises that the block and its panels are in bounds.
         unsafe {
             let is_dense = are_consecutive(&*pack.depth, M::Register::WORD);
+            // The columns for which a merging was last sought, and what was found.
+            let (mut pattern, mut merging) = (&[][..], None);
             for (index, columns) in (*pack.columns).chunks(M::Register::LANES).enumerate() {
                 let (to, step) = pack.destination::<M>(index * M::Register::LANES);
                 if are_consecutive(columns, M::Register::WORD) {
@@ -115,8 +117,14 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
                             M::Register::load_first(from, columns.len()).store(to.add(row * step));
                         }
                     }
-                } else if !Self::try_merge(pack, columns, to, step) {
-                    Self::gather(pack, is_dense, columns, to, step);
+                    continue;
+                }
+                if !are_spaced_alike(pattern, columns) {
+                    (pattern, merging) = (columns, Merging::new::<M::Register>(columns));
+                }
+                match &merging {
+                    Some(merging) => Self::merge(pack, merging, columns[0], to, step),
+                    None => Self::gather(pack, is_dense, columns, to, step),
                 }
             }
         }
@@ -126,19 +134,25 @@ impl<M: Arithmetic> Routine for PackAnyKernel<M> {
 /// The most loads that are merged into one register.
 const MOST_LOADS: usize = 5;
 
-impl<M: Arithmetic> PackAnyKernel<M> {
-    /// Packs columns that a few loads of a register cover, as the pixels under a strided or narrow image's tap do.
+/// A few loads of a register that cover some columns, as they do the pixels under a strided or narrow image's tap.
+struct Merging {
+    /// Each with its distance from the first column.
+    loads: [(isize, Picks); MOST_LOADS],
+    count: usize,
+}
+
+impl Merging {
     #[inline(always)]
-    unsafe fn try_merge(pack: &Pack, columns: &[isize], to: *mut u8, step: usize) -> bool {
-        if columns.get(MOST_LOADS).is_some_and(|later| later.abs_diff(columns[0]) >= MOST_LOADS * M::Register::BYTES) {
-            return false;
+    fn new<R: Register>(columns: &[isize]) -> Option<Merging> {
+        if columns.get(MOST_LOADS).is_some_and(|later| later.abs_diff(columns[0]) >= MOST_LOADS * R::BYTES) {
+            return None;
         }
         let (mut loads, mut count) = ([(0, Picks { sources: [-1; 16], written: 0, read: 0 }); MOST_LOADS], 0);
-        let quarters = M::Register::WORD / 4;
-        for (lane, &column) in columns.iter().enumerate() {
-            if count == 0 || (column - loads[count - 1].0) as usize >= M::Register::BYTES {
-                if count == MOST_LOADS.min(M::Register::LANES / 3) {
-                    return false;
+        let quarters = R::WORD / 4;
+        for (lane, column) in columns.iter().map(|column| column - columns[0]).enumerate() {
+            if count == 0 || (column - loads[count - 1].0) as usize >= R::BYTES {
+                if count == MOST_LOADS.min(R::LANES / 3) {
+                    return None;
                 }
                 loads[count].0 = column;
                 count += 1;
@@ -150,19 +164,31 @@ impl<M: Arithmetic> PackAnyKernel<M> {
                 (picks.written, picks.read) = (picks.written | 1 << dest, picks.read | 1 << source);
             }
         }
+        Some(Merging { loads, count })
+    }
+}
+
+/// `b` must not be empty.
+#[inline(always)]
+fn are_spaced_alike(a: &[isize], b: &[isize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).fold(true, |all, (this, that)| all & (this - that == a[0] - b[0]))
+}
+
+impl<M: Arithmetic> PackAnyKernel<M> {
+    #[inline(always)]
+    unsafe fn merge(pack: &Pack, merging: &Merging, first_column: isize, to: *mut u8, step: usize) {
         // SAFETY: the caller promises that the columns, and so all between them, and their panel are in bounds.
         unsafe {
             for (from, to) in pack.blocks(to) {
                 for (row, &offset) in (*pack.depth).iter().enumerate() {
                     let mut merged = M::Register::zero();
-                    for (start, picks) in &loads[..count] {
-                        merged = merged.merge(from.wrapping_offset(offset + start), picks);
+                    for (start, picks) in &merging.loads[..merging.count] {
+                        merged = merged.merge(from.wrapping_offset(offset + first_column + start), picks);
                     }
                     merged.store(to.add(row * step));
                 }
             }
         }
-        true
     }
 
     #[inline(always)]

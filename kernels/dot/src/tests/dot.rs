@@ -65,7 +65,7 @@ fn tiny_batches() {
 #[test]
 fn small_matrices_that_are_packed_in_groups() {
     let mut rng = Rng::with_seed(5);
-    for [m, n, k] in [[3, 32, 3], [8, 5, 5], [7, 27, 2], [9, 21, 19], [12, 7, 6]] {
+    for [m, n, k] in [[3, 32, 3], [2, 53, 2], [8, 5, 5], [7, 27, 2], [9, 21, 19], [12, 7, 6]] {
         for nesting in [[0, 1, 2], [0, 2, 1], [1, 2, 0], [2, 0, 1]] {
             for types in [[F32; 3], [F64; 3], [Bf16; 3], [S8, S8, S32]] {
                 check([&[61], &[m], &[n], &[k]], types, |index, element, sizes| {

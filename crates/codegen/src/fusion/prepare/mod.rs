@@ -99,6 +99,11 @@ impl Preparer {
             {
                 single(result)
             }
+            Op::Scatter(dims)
+                if has_thunks && let Some(operands) = updates::indices_first(builder, instruction, dims, operands) =>
+            {
+                Ok(builder.copy(&self.with_regions(instruction, false)?, &operands))
+            }
             Op::Dot(dims)
                 if let Some(result) = symmetric::split(builder, dims, operands, instruction.shape().element) =>
             {

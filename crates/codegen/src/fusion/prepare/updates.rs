@@ -13,13 +13,14 @@ const LARGE_SCATTER: usize = 1 << 18;
 /// Each part of a scatter has about this many elements for each of its own copy of the target.
 const UPDATES_PER_ELEMENT: usize = 8;
 const MOST_PARTS: usize = 16;
+const MANY_ROWS: usize = 4;
 
 /// A `dynamic_update_slice` whose update comes from its own target cannot be one loop in place. If it covers most of
 /// the target, it becomes one loop into a new array. Otherwise the update is computed whole, first.
 pub(super) fn slice_from_target(builder: &mut Builder, instruction: &Instruction, operands: &[Value]) -> Option<Value> {
     let (target, update, shape) = (operands[0], operands[1], instruction.shape());
     let part = builder.shape(update).clone();
-    if part.count() <= SMALL || !comes_from(builder, update, target) {
+    if part.count() <= SMALL || !reaches(builder, update, |value, _| value == target) {
         return None;
     }
     let pad = |axis: usize| {
@@ -44,22 +45,45 @@ pub(super) fn slice_from_target(builder: &mut Builder, instruction: &Instruction
     Some(builder.select(mask, padded, target))
 }
 
-/// Whether a value is made from an array by operations that would fuse.
-fn comes_from(builder: &Builder, value: Value, array: Value) -> bool {
+fn fuses(instruction: &Instruction) -> bool {
+    use Op::{Broadcast, DynamicSlice, Pad, Reshape, Reverse, Slice};
+    instruction.op.is_elementwise()
+        || matches!(instruction.op, Slice(_) | DynamicSlice | Reshape | Broadcast(_) | Pad(_) | Reverse(_))
+}
+
+/// Whether a value is made from one that `is_wanted`, by operations that would fuse.
+fn reaches(builder: &Builder, value: Value, is_wanted: impl Fn(Value, &Instruction) -> bool) -> bool {
     let (mut pending, mut seen) = (vec![value], FxHashSet::default());
     while let Some(value) = pending.pop().filter(|_| seen.len() < SEARCH_LIMIT) {
         let instruction = builder.definition(value);
-        let moves = matches!(
-            instruction.op,
-            Op::Slice(_) | Op::DynamicSlice | Op::Reshape | Op::Broadcast(_) | Op::Pad(_) | Op::Reverse(_)
-        );
-        if value == array {
+        if is_wanted(value, instruction) {
             return true;
-        } else if (moves || instruction.op.is_elementwise()) && seen.insert(value) {
+        } else if fuses(instruction) && seen.insert(value) {
             pending.extend(&instruction.operands);
         }
     }
     false
+}
+
+/// The operands of a scatter with its indices computed whole, first, if each of many rows would compute them again.
+/// Those that follow from counters alone stay, for they become positions.
+pub(super) fn indices_first(
+    builder: &mut Builder,
+    scatter: &Instruction,
+    dims: &ScatterDims,
+    operands: &[Value],
+) -> Option<Vec<Value>> {
+    let (at, first_indexed) = (scatter.shapes.len(), *dims.scatter_dims_to_operand_dims.iter().min()?);
+    let leading = (0..first_indexed).filter(|axis| !dims.input_batching_dims.contains(axis));
+    let rows: usize = leading.map(|axis| scatter.shape().dims[axis]).product();
+    let is_data = |_, instruction: &Instruction| {
+        !fuses(instruction) && !matches!(instruction.op, Op::Iota(_) | Op::Constant(_) | Op::Concatenate(_))
+    };
+    (rows >= MANY_ROWS && builder.shape(operands[at]).count() > SMALL && reaches(builder, operands[at], is_data))
+        .then_some(())?;
+    let mut operands = operands.to_vec();
+    operands[at] = builder.push_inferred(Op::Barrier, &[operands[at]], Vec::new(), &[])[0];
+    Some(operands)
 }
 
 /// Splits a scatter that folds many updates into a small array, so that threads can each fold a part into a copy.

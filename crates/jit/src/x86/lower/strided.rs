@@ -12,6 +12,8 @@ use crate::x86::program::{Form, Inst, Mem, Reg};
 
 /// The most stores with one stride that are merged into whole vectors.
 const MOST_INTERLEAVED: i64 = 8;
+/// With a longer stride, giving each vector its share of a mask takes longer than a gather.
+const MOST_MASKED_WINDOWS: i64 = 4;
 
 /// The lanes of one part in memory, counted in elements from the lowest.
 #[derive(Clone, Copy)]
@@ -92,6 +94,9 @@ impl Lowering<'_> {
             Reach::First(_) => Reach::First(span.length.min(lanes)),
             Reach::Mask(_) if span.stride == 1 => reach,
             Reach::Mask(mask) if span.stride == -1 => Reach::Mask(self.shuffle_mask(ty, mask, &|at| span.lane_at(at))),
+            Reach::Mask(mask) if self.has_avx512 && span.stride.abs() <= MOST_MASKED_WINDOWS => {
+                return Some(self.load_masked_span(address, span, mask));
+            }
             Reach::Mask(_) => return None,
         };
         self.can_access(memory, window_reach).then_some(())?;
@@ -108,6 +113,24 @@ impl Lowering<'_> {
         Some(self.shuffle(ty, &windows, &|lane| {
             span.element_of(lane).map(|at| at / lanes * lanes + at - start_of(at / lanes))
         }))
+    }
+
+    fn load_masked_span(&mut self, address: Address, span: Span, mask: Reg) -> Reg {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        let lanes = self.shape.lanes_in(ty);
+        let load = |start: usize| {
+            let reach = self.spread_mask(ty, mask, &|at| span.lane_at(start + at));
+            let mem = self.mem(address, span.lowest + start as i64);
+            self.load_adjacent(memory, mem, reach)
+        };
+        let windows: Parts = (0..span.length).step_by(lanes).map(load).collect();
+        self.shuffle(ty, &windows, &|lane| span.element_of(lane))
+    }
+
+    /// The elements of a window that belong to a lane in the mask.
+    fn spread_mask(&mut self, ty: Type, mask: Reg, lane_at: &dyn Fn(usize) -> Option<usize>) -> Reach {
+        let (moved, own) = (self.shuffle_mask(ty, mask, lane_at), self.lanes_where(ty, &|at| lane_at(at).is_some()));
+        Reach::Mask(self.binary(Unit::Lanes, Binary::And, ty.mask(), moved, own))
     }
 
     pub(super) fn store_lanes(&mut self, address: Address, value: Value, mask: Option<Value>) {
@@ -198,11 +221,7 @@ impl Lowering<'_> {
             let window_reach = match reach {
                 Reach::First(_) if span.stride == -1 => reach,
                 Reach::First(_) => Reach::Mask(self.lanes_where(ty, &|at| lane_at(at).is_some())),
-                Reach::Mask(mask) => {
-                    let (moved, own) =
-                        (self.shuffle_mask(ty, mask, &lane_at), self.lanes_where(ty, &|at| lane_at(at).is_some()));
-                    Reach::Mask(self.binary(Unit::Lanes, Binary::And, ty.mask(), moved, own))
-                }
+                Reach::Mask(mask) => self.spread_mask(ty, mask, &lane_at),
             };
             let window = self.shuffle(ty, &[reg], &lane_at);
             self.store_adjacent(memory, mem, window_reach, window);
