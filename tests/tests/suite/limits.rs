@@ -95,3 +95,14 @@ fn an_array_that_is_too_large_once_widened_is_a_limit() {
         c = s32[2,2] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0} }";
     assert_exhausted(compile(text), "above the limit");
 }
+
+/// Its positions times its taps exceed 64 bits, which a build with overflow checks notices in any estimate.
+#[test]
+fn a_convolution_with_more_products_than_can_be_counted_compiles() {
+    let executable = compile(
+        "HloModule m ENTRY main { x = bf16[70,70,70,70] parameter(0) w = s32[2,70,2147483649,4] parameter(1)
+         y = bf16[70,4,70,2147483856] convolution(x, w), dim_labels=1bf0_0i1o->bf01,
+           window={size=2x2147483649 pad=0_1x4294967296_0 lhs_dilate=1x3} }",
+    );
+    assert_eq!(executable.unwrap().results()[0].shape.dims[..], [70, 4, 70, 2147483856]);
+}

@@ -71,8 +71,8 @@ impl From<Choice> for Product {
         let Offer { mut problem, cycles, staged, build } = offer;
         let [batch, rows, columns, depth] = problem.sizes();
         // Operands that one core's cache cannot hold are worth more threads than their products alone would be.
-        let bytes =
-            (batch * depth) as f64 * (rows * tools.kernels.word() + columns * tools.source.element.size()) as f64;
+        let step_bytes = rows * tools.kernels.word() + columns * tools.source.element.size();
+        let bytes = batch as f64 * depth as f64 * step_bytes as f64;
         let cycles = if bytes > CACHED_BYTES { cycles.max(bytes / FAR_BYTES_PER_CYCLE) } else { cycles };
         let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
         let staging = (staged || depth_parts > 1 || out != sum)
