@@ -47,7 +47,7 @@ impl Team {
     /// Tells the others that `worker` has taken `task`. Each task has one owner.
     pub fn own(&self, worker: usize, task: usize) -> Member<'_> {
         self.desks[worker].task.store(task, Relaxed);
-        Member { progress: Some(&self.tasks[task]), role: Role::Owner, rows_before: 0 }
+        self.member(task, Role::Owner)
     }
 
     /// The tasks of the others, for a worker that has none left.
@@ -55,7 +55,11 @@ impl Team {
         self.desks[worker].task.store(NO_TASK, Relaxed);
         let (earlier, later) = self.desks.split_at(worker);
         let tasks = later.iter().chain(earlier).map(|desk| desk.task.load(Relaxed)).filter(|&task| task != NO_TASK);
-        tasks.map(|task| (task, Member { progress: Some(&self.tasks[task]), role: Role::Visitor, rows_before: 0 }))
+        tasks.map(|task| (task, self.member(task, Role::Visitor)))
+    }
+
+    fn member(&self, task: usize, role: Role) -> Member<'_> {
+        Member { progress: Some(&self.tasks[task]), role, rows_before: 0, was_unwinding: std::thread::panicking() }
     }
 }
 
@@ -73,11 +77,14 @@ pub struct Member<'a> {
     role: Role,
     /// The rows of the stages so far.
     rows_before: usize,
+    /// Whether the product runs in a destructor, during a panic that is not its own.
+    was_unwinding: bool,
 }
 
 impl<'a> Member<'a> {
     /// For a task that nobody helps with.
-    pub const ALONE: Member<'static> = Member { progress: None, role: Role::Owner, rows_before: 0 };
+    pub const ALONE: Member<'static> =
+        Member { progress: None, role: Role::Owner, rows_before: 0, was_unwinding: false };
 
     /// Goes on to the next stage, unless it has too little left for this thread. All members must go through the same
     /// stages, and each to its end. Claims are multiples of `granule` rows, but for the last.
@@ -105,7 +112,7 @@ impl Drop for Member<'_> {
     /// A panic gives up the task, so that it leaves no thread waiting.
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(progress) = self.progress.filter(|_| std::thread::panicking()) {
+        if let Some(progress) = self.progress.filter(|_| !self.was_unwinding && std::thread::panicking()) {
             progress.claimed.store(GIVEN_UP, Relaxed);
             progress.finished.store(GIVEN_UP, Release);
         }
@@ -203,5 +210,23 @@ mod tests {
         };
         assert!(std::panic::catch_unwind(fail).is_err());
         assert_eq!(second.next(), None);
+    }
+
+    #[test]
+    fn an_earlier_panic_gives_up_nothing() {
+        struct Visit<'a>(&'a Team);
+        impl Drop for Visit<'_> {
+            fn drop(&mut self) {
+                self.0.help(1).for_each(drop);
+            }
+        }
+        let team = Team::new(2, 2);
+        let mut owner = team.own(0, 0);
+        let fail = || {
+            let _visit = Visit(&team);
+            panic!("in the caller");
+        };
+        assert!(std::panic::catch_unwind(fail).is_err());
+        assert_eq!(owner.next_stage(&(0..100), 6).into_iter().flatten().flatten().count(), 100);
     }
 }
