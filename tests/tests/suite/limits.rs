@@ -106,3 +106,13 @@ fn a_convolution_with_more_products_than_can_be_counted_compiles() {
     );
     assert_eq!(executable.unwrap().results()[0].shape.dims[..], [70, 4, 70, 2147483856]);
 }
+
+#[test]
+fn a_huge_prime_number_of_rows_compiles_in_time() {
+    let executable = compile(
+        "HloModule m sum { a = f32[] parameter(0) b = f32[] parameter(1) c = f32[] add(a, b) }
+         ENTRY main { x = f32[1099511627791,8] parameter(0) zero = f32[] constant(0)
+         y = f32[1099511627791] reduce(x, zero), dimensions={1}, to_apply=sum }",
+    );
+    assert_eq!(executable.unwrap().results()[0].shape.dims[..], [1099511627791]);
+}

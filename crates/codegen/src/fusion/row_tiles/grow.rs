@@ -18,6 +18,8 @@ const DOT_TILE_BYTES: usize = 128 << 10;
 const DOT_ROWS: usize = 64;
 /// Dots join only if there are tiles enough to share among threads, for inside a tile they have one.
 const FEWEST_DOT_TILES: usize = 8;
+/// No cache holds more, and it bounds the search for a divisor.
+const MOST_TILE_ROWS: usize = 1 << 17;
 
 /// Instructions that run tile by tile, and that need nothing from outside that depends on one of them.
 pub(super) struct Group {
@@ -62,7 +64,8 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
 /// The fewest tiles, but two at least, into which some axes can be cut so that none has more than so many rows.
 fn fewest_tiles(leading: &[usize], most_rows: usize) -> Option<usize> {
     let rows: usize = leading.iter().product();
-    let divisors = (1..=most_rows.max(1).min(rows / 2)).rev().filter(|&length| rows.is_multiple_of(length));
+    let divisors =
+        (1..=most_rows.clamp(1, MOST_TILE_ROWS).min(rows / 2)).rev().filter(|&length| rows.is_multiple_of(length));
     divisors.map(|length| rows / length).find(|&tiles| tile_dims(leading, tiles).is_some())
 }
 
