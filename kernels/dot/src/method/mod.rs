@@ -7,6 +7,7 @@ mod depth;
 mod lanewise;
 mod row_tiles;
 mod skinny;
+mod streamed;
 mod team;
 mod tiled;
 mod tiny;
@@ -26,6 +27,9 @@ use crate::problem::Problem;
 
 /// Cycles to copy a staged result to its place, in the order of memory and otherwise.
 const STAGING_CYCLES: [f64; 2] = [0.5, 1.0];
+/// What that takes more if the staged results outgrow the second-level cache.
+const UNCACHED_STAGING_CYCLES: f64 = 1.0;
+const CACHED_STAGING_BYTES: usize = 1 << 20;
 /// Cycles to start on a run of results that are neighbours on both sides of that copy.
 const STAGED_RUN_CYCLES: f64 = 12.0;
 
@@ -142,7 +146,8 @@ pub struct Offer {
 pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> {
     let mut offers = vec![lanewise::offer(problem, tools, out_size)];
     let mut collect = |problem: &Problem, staged: bool| {
-        for offer in [tiled::offer, tiny::offer, skinny::offer, vector::row_sum_offer, vector::inner_products_offer] {
+        let matrix_offers = [tiled::offer, streamed::offer, skinny::offer, tiny::offer];
+        for offer in matrix_offers.into_iter().chain([vector::row_sum_offer, vector::inner_products_offer]) {
             offers.push(offer(problem, tools).map(|offer| Offer { staged, ..offer }));
         }
     };
@@ -160,11 +165,18 @@ pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Optio
         if offer.staged {
             let run = offer.problem.columns.last().filter(|axis| axis.stride.out == out_size as isize);
             let each = run.map_or(STAGING_CYCLES[1], |run| STAGING_CYCLES[0] + STAGED_RUN_CYCLES / run.size as f64);
+            let is_cached = problem.result_count() <= CACHED_STAGING_BYTES / tools.word();
+            let each = if is_cached { each } else { each + UNCACHED_STAGING_CYCLES };
             offer.cycles += 200.0 + problem.result_count() as f64 * each;
         }
         offer
     });
     priced.min_by(|a, b| a.cycles.total_cmp(&b.cycles))
+}
+
+/// CPUs with wider vectors have larger caches.
+fn has_large_cache(tools: Tools) -> bool {
+    tools.kernels.lanes * tools.word() > 32
 }
 
 /// The sizes of a problem, for estimates.

@@ -33,11 +33,24 @@ impl<'a> RowTiles<'a> {
             self.walk.skip_within_run(size * TILE_ROWS - 1);
             return Some((first, self.even, Axis { size, stride: self.stride * TILE_ROWS }));
         }
+        Some((first, self.rows_from(first, count)?, Axis::ONCE))
+    }
+
+    /// The next tile, if there are rows enough for a whole one.
+    #[inline(always)]
+    pub fn next_whole(&mut self) -> Option<(Offsets, &Rows)> {
+        (self.walk.len() >= TILE_ROWS).then_some(())?;
+        let first = self.walk.next()?;
+        Some((first, self.rows_from(first, TILE_ROWS)?))
+    }
+
+    #[inline(always)]
+    fn rows_from(&mut self, first: Offsets, count: usize) -> Option<&Rows> {
         self.other.count = count;
         for index in 1..TILE_ROWS {
             let row = if index < count { self.walk.next()? } else { first };
             (self.other.lhs[index], self.other.out[index]) = (row.lhs - first.lhs, row.out - first.out);
         }
-        Some((first, &self.other, Axis::ONCE))
+        Some(&self.other)
     }
 }

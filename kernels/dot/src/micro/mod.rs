@@ -3,6 +3,7 @@
 //! A microkernel takes one struct of raw addresses and offsets in bytes. Calling it requires that
 //! every element which the struct describes is in bounds, and that nothing else uses the results.
 
+mod feed;
 pub mod lanewise;
 pub mod lookahead;
 pub mod pack;

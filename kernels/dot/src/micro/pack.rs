@@ -29,6 +29,11 @@ pub struct Pack {
 }
 
 impl Pack {
+    /// One panel of consecutive columns.
+    pub fn rows(from: *const u8, depth: &[isize], second_row: isize, column_count: usize, to: *mut u8) -> Pack {
+        Pack { from, depth, second_row, columns: &[], column_count, to, panel_step: 0, repeat: Axis::ONCE }
+    }
+
     /// For each block, its `from`, and what corresponds to the first block's `to`.
     #[inline(always)]
     fn blocks(&self, to: *mut u8) -> impl Iterator<Item = (*const u8, *mut u8)> {
@@ -274,7 +279,7 @@ impl<M: Arithmetic> Routine for TransposeKernel<M> {
 /// Copies the rows of each left tile to `TILE_ROWS` words for each step, one tile after the other.
 ///
 /// # Safety
-/// The rows must be in bounds at every offset, and `to` must have room for all the tiles.
+/// The rows must be in bounds at every offset, and `to` must have room for all the tiles: one to `PACKED_TILES`.
 pub unsafe fn pack_tiles<Word: Copy>(lhs: *const u8, tiles: &[(Offsets, Rows)], depth: &[isize], to: *mut u8) {
     /// The steps that each tile takes in turn, so that tiles which share cache lines find them there.
     const GROUP: usize = 8;
@@ -282,20 +287,18 @@ pub unsafe fn pack_tiles<Word: Copy>(lhs: *const u8, tiles: &[(Offsets, Rows)], 
     let follows = |(index, (tile, rows)): (usize, &(Offsets, Rows))| {
         tile.lhs == tiles[0].0.lhs + (index * tile_bytes) as isize && are_consecutive(&rows.lhs, size_of::<Word>())
     };
-    if tiles.len() == PACKED_TILES && tiles.iter().enumerate().all(follows) {
+    if tiles.iter().enumerate().all(follows) {
         // As in a transposed matrix, each step of all the tiles is one run.
         for (step, &offset) in depth.iter().enumerate() {
             let from = lhs.wrapping_offset(tiles[0].0.lhs + offset);
             let ahead = depth.get(step + 2 * GROUP).map_or(0, |later| later - offset);
-            for line in 0..=(PACKED_TILES * tile_bytes) / CACHE_LINE {
-                prefetch(from.wrapping_offset(ahead).wrapping_add(line * CACHE_LINE));
-            }
-            for index in 0..PACKED_TILES {
+            for index in 0..tiles.len().min(PACKED_TILES) {
+                let from = from.wrapping_add(index * tile_bytes);
+                prefetch(from.wrapping_offset(ahead).wrapping_add(tile_bytes - 1));
                 // SAFETY: the caller's promise.
-                unsafe {
-                    to.add(index * depth.len() + step).copy_from_nonoverlapping(from.add(index * tile_bytes).cast(), 1)
-                };
+                unsafe { to.add(index * depth.len() + step).copy_from_nonoverlapping(from.cast(), 1) };
             }
+            prefetch(from.wrapping_offset(ahead));
         }
         return;
     }

@@ -3,10 +3,11 @@
 use pjrt_cpu_kernels_base::Isa;
 
 use super::Kernel;
+use super::feed::Packing;
 use super::lanewise::{Lanewise, LanewiseKernel};
 use super::pack::{Pack, PackAnyKernel, PackRowsKernel, TransposeKernel, Transposition};
 use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
-use super::tile::{Tile, TileKernel};
+use super::tile::{TILE_ROWS, Tile, TileKernel};
 use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
 use super::winograd::{
@@ -29,6 +30,8 @@ pub struct SourceKernels {
     /// These read the right operand once, where it lies. Words of several steps are made only where they are reused.
     pub vector: Option<VectorKernels>,
     pub skinny: Option<SkinnyKernels>,
+    /// A whole tile that packs its panel as it reads it.
+    pub packing_tile: Option<Kernel<Tile>>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +77,7 @@ pub struct Kernels {
 
 const fn packed_source<S: Source>(element: Element) -> SourceKernels {
     let pack_rows = S::Math::call::<PackRowsKernel<S>>;
-    SourceKernels { element, pairs_rows: S::PAIRS_ROWS, pack_rows, vector: None, skinny: None }
+    SourceKernels { element, pairs_rows: S::PAIRS_ROWS, pack_rows, vector: None, skinny: None, packing_tile: None }
 }
 
 const fn skinny_source<S: Source>(element: Element) -> SourceKernels {
@@ -86,7 +89,12 @@ const fn skinny_source<S: Source>(element: Element) -> SourceKernels {
         },
         drain: S::Math::call::<DrainKernel<S::Math>>,
     };
-    SourceKernels { skinny: Some(skinny), ..packed_source::<S>(element) }
+    let packing_tile: Kernel<Tile> = if S::Math::TILE_VECTORS == 4 {
+        S::Math::call::<TileKernel<S::Math, TILE_ROWS, 4, false, Packing<S>>>
+    } else {
+        S::Math::call::<TileKernel<S::Math, TILE_ROWS, 2, false, Packing<S>>>
+    };
+    SourceKernels { skinny: Some(skinny), packing_tile: Some(packing_tile), ..packed_source::<S>(element) }
 }
 
 const fn source<S: Source>(element: Element) -> SourceKernels {

@@ -7,14 +7,13 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::feed::{Cursor, Feed, Words};
 use super::lookahead::{Meanwhile, TURN_STEPS};
-use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
+use super::{CACHE_LINE, Kernel, Kernels, row_addresses, store_row};
 use crate::axes::{Axis, Offsets, Pointers};
-use crate::simd::{Arithmetic, Native, Register, Routine, prefetch};
+use crate::simd::{Arithmetic, Register, Routine, prefetch};
 
 pub const TILE_ROWS: usize = 6;
-/// How many steps ahead the right operand is prefetched.
-const PREFETCH_STEPS: isize = 8;
 
 /// The offsets of up to six rows of the left operand and the result. Spare left entries repeat a real row.
 #[derive(Clone, Copy, Default)]
@@ -51,17 +50,16 @@ pub struct Tile {
     lhs_depth: *const [isize],
     /// From a left row to the one that the next call reads, unless that and the result are in cache.
     lhs_ahead: Option<isize>,
+    turn_steps: usize,
     /// The cache lines of that row, and the rows of the result, that a whole tile asks for in each turn.
     lines_per_turn: usize,
     rows_per_turn: usize,
     /// Null, or what whole tiles do in each turn.
     meanwhile: *mut Meanwhile,
-    rhs: *const u8,
-    rhs_depth_step: isize,
+    /// The start of the first panel.
+    rhs: Cursor,
     rhs_panel_step: isize,
     panels: usize,
-    /// The lanes in use in a partial panel's last register.
-    last_lanes: usize,
     accumulate: bool,
 }
 
@@ -105,14 +103,19 @@ impl TileCalls {
             repeat: Axis::ONCE,
             lhs_depth,
             lhs_ahead,
+            turn_steps: TURN_STEPS,
             lines_per_turn,
             rows_per_turn,
             meanwhile: std::ptr::null_mut(),
-            rhs: panels.start,
-            rhs_depth_step: panels.depth_step,
+            rhs: Cursor {
+                from: panels.start,
+                step: panels.depth_step,
+                second_row: 0,
+                to: std::ptr::null_mut(),
+                last_lanes: rest & (lanes - 1),
+            },
             rhs_panel_step: panels.panel_step,
             panels: 0,
-            last_lanes: rest & (lanes - 1),
             accumulate: panels.accumulate,
         };
         TileCalls {
@@ -120,6 +123,11 @@ impl TileCalls {
             whole: (whole > 0).then(|| stretch(0, whole, width)),
             rest: (rest > 0).then(|| stretch(whole, 1, rest)),
         }
+    }
+
+    /// For much work meanwhile, which would stall the multipliers if it came in larger parts.
+    pub fn shorten_turns(&mut self, steps: usize) {
+        (self.tile.turn_steps, self.tile.rows_per_turn) = (steps, 1);
     }
 
     pub fn also_do(&mut self, meanwhile: &mut Meanwhile) {
@@ -141,7 +149,8 @@ impl TileCalls {
         (tile.lhs, tile.rows, tile.repeat) = (lhs, rows, repeat);
         let mut call = |stretch: &Option<Stretch>| {
             if let Some(stretch) = stretch {
-                (tile.rhs, tile.out, tile.panels) = (stretch.rhs, out.wrapping_add(stretch.out_offset), stretch.panels);
+                (tile.rhs.from, tile.panels) = (stretch.rhs, stretch.panels);
+                tile.out = out.wrapping_add(stretch.out_offset);
                 // SAFETY: the caller's promise.
                 unsafe { stretch.kernels[(rows.count - 1) / 2](tile) };
             }
@@ -149,12 +158,30 @@ impl TileCalls {
         call(&self.whole);
         call(&self.rest);
     }
+
+    /// As [`TileCalls::multiply`] for one whole tile and one whole panel, which `packing` fills on the way. The source
+    /// comes with the bytes between its steps, and those to a step's second row.
+    #[inline(always)]
+    pub unsafe fn multiply_and_pack(
+        &self,
+        packing: Kernel<Tile>,
+        (from, step, second_row): (*const u8, isize, isize),
+        lhs: *const u8,
+        out: *mut u8,
+        rows: &Rows,
+    ) {
+        let Some(panel) = &self.whole else { return };
+        let rhs = Cursor { from, step, second_row, to: panel.rhs.cast_mut(), last_lanes: 0 };
+        let out = out.wrapping_add(panel.out_offset);
+        // SAFETY: the caller's promise.
+        unsafe { packing(&Tile { lhs, out, rows, repeat: Axis::ONCE, rhs, panels: 1, ..self.tile }) };
+    }
 }
 
-pub struct TileKernel<M, const ROWS: usize, const N: usize, const PARTIAL: bool>(PhantomData<M>);
+pub struct TileKernel<M, const ROWS: usize, const N: usize, const PARTIAL: bool, F = Words>(PhantomData<(M, F)>);
 
-impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Routine
-    for TileKernel<M, ROWS, N, PARTIAL>
+impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: Feed<M>> Routine
+    for TileKernel<M, ROWS, N, PARTIAL, F>
 {
     type Args = Tile;
 
@@ -166,12 +193,12 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let rows = &*tile.rows;
-            let mut at = Pointers { lhs: tile.lhs, rhs: tile.rhs, out: tile.out };
+            let mut at = Pointers { lhs: tile.lhs, rhs: tile.rhs.from, out: tile.out };
             for _ in 0..tile.repeat.size {
                 let (lhs, mut fetched_steps) = (row_addresses(at.lhs, rows), 0);
                 for panel in 0..tile.panels {
                     let out = at.out.add(panel * panel_bytes);
-                    let rhs = at.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step);
+                    let rhs = Cursor { from: at.rhs.wrapping_offset(panel as isize * tile.rhs_panel_step), ..tile.rhs };
                     let mut sums = [[M::Register::zero(); N]; ROWS];
                     if takes_turns {
                         Self::add_in_turns(tile, &mut sums, lhs, rhs, out, &mut fetched_steps);
@@ -181,7 +208,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
                             Self::prefetch_rows(out, &rows.out[..ROWS]);
                             Self::prefetch_rows(next, &rows.lhs[..ROWS]);
                         }
-                        Self::add_steps(tile, &mut sums, lhs, &*tile.lhs_depth, rhs);
+                        Self::add_steps(&mut sums, lhs, &*tile.lhs_depth, rhs);
                     }
                     if tile.accumulate {
                         Self::store::<true>(tile, rows, &sums, out);
@@ -195,7 +222,9 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Rout
     }
 }
 
-impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> TileKernel<M, ROWS, N, PARTIAL> {
+impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: Feed<M>>
+    TileKernel<M, ROWS, N, PARTIAL, F>
+{
     #[inline(always)]
     fn prefetch_rows(start: *const u8, rows: &[isize]) {
         for &row in rows {
@@ -211,7 +240,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
             // Only the last row can be spare, for there is a kernel for each even count.
             if row + 1 < ROWS || rows.count == ROWS {
                 // SAFETY: the caller promises that the tile is in bounds.
-                unsafe { store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.last_lanes, ACCUMULATE) };
+                unsafe { store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.rhs.last_lanes, ACCUMULATE) };
             }
         }
     }
@@ -222,14 +251,14 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
         tile: &Tile,
         sums: &mut [[M::Register; N]; ROWS],
         lhs: [*const u8; ROWS],
-        mut rhs: *const u8,
+        mut rhs: Cursor,
         out: *const u8,
         fetched_steps: &mut usize,
     ) {
         // SAFETY: the caller promises that the tile, and what is packed meanwhile, are in bounds.
         unsafe {
             let (depth, mut out_rows) = (&*tile.lhs_depth, &(&*tile.rows).out[..]);
-            for turn in depth.chunks(TURN_STEPS) {
+            for turn in depth.chunks(tile.turn_steps) {
                 if !out_rows.is_empty() {
                     let now;
                     (now, out_rows) = out_rows.split_at(tile.rows_per_turn.min(out_rows.len()));
@@ -243,7 +272,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
                 if let Some(meanwhile) = tile.meanwhile.as_mut() {
                     meanwhile.take_turn::<M::Register, N>();
                 }
-                rhs = Self::add_steps(tile, sums, lhs, turn, rhs);
+                rhs = Self::add_steps(sums, lhs, turn, rhs);
             }
         }
     }
@@ -251,20 +280,15 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
     /// Returns where the right operand goes on.
     #[inline(always)]
     unsafe fn add_steps(
-        tile: &Tile,
         sums: &mut [[M::Register; N]; ROWS],
         lhs: [*const u8; ROWS],
         depth: &[isize],
-        mut rhs: *const u8,
-    ) -> *const u8 {
-        let step = tile.rhs_depth_step;
+        mut rhs: Cursor,
+    ) -> Cursor {
         for &offset in depth {
-            for line in 0..N * M::Register::BYTES / CACHE_LINE {
-                prefetch(rhs.wrapping_offset(PREFETCH_STEPS * step).wrapping_add(line * CACHE_LINE));
-            }
             // SAFETY: the caller promises that the tile is in bounds.
             unsafe {
-                let right = load_row::<Native<M>, N, PARTIAL>(rhs, tile.last_lanes);
+                let right = F::next::<N, PARTIAL>(&mut rhs);
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let left = M::Register::splat(lhs[row].wrapping_offset(offset));
                     for (index, sum) in sums.iter_mut().enumerate() {
@@ -272,7 +296,6 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool> Tile
                     }
                 }
             }
-            rhs = rhs.wrapping_offset(step);
         }
         rhs
     }

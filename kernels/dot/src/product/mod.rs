@@ -64,6 +64,8 @@ pub struct Product {
     sum: Element,
     out: Element,
     staging: Option<Staging>,
+    /// The first run's partition, with its threads and whether it had an epilogue.
+    first_partition: OnceLock<((usize, bool), Partition)>,
 }
 
 impl From<Choice> for Product {
@@ -87,6 +89,7 @@ impl From<Choice> for Product {
             sum,
             out,
             staging,
+            first_partition: OnceLock::new(),
         }
     }
 }
@@ -110,10 +113,11 @@ impl Product {
         let arrays = arrays.swapped_if(self.swapped);
         // SAFETY: the caller's promise.
         unsafe {
-            if let Some(staging) = self.staging.as_ref().filter(|staging| self.suits_strips(staging)) {
-                self.run_in_strips(staging, cx, arrays, epilogue)
-            } else if let Some(staging) = &self.staging {
-                self.run_staged(staging, cx, arrays, epilogue)
+            if let Some(staging) = &self.staging {
+                match staging.strip_rows {
+                    Some(rows) => self.run_in_strips(staging, rows, cx, arrays, epilogue),
+                    None => self.run_staged(staging, cx, arrays, epilogue),
+                }
             } else if epilogue.is_none() && useful_threads(self.cycles, threads.count()) == 1 {
                 self.method.compute(&self.grid, arrays + self.origin, &self.whole)
             } else {
@@ -139,7 +143,10 @@ impl Product {
         let mut grain = self.method.grain();
         // An epilogue needs the whole of a block, so it rules out helpers.
         grain.stage_columns.take_if(|_| !is_worth_helping(self.cycles, count) || epilogue.is_some());
-        let partition = Partition::new(&self.whole, depth_parts, grain, self.cycles, count, fewest_tasks);
+        let search = || Partition::new(&self.whole, depth_parts, grain, self.cycles, count, fewest_tasks);
+        let conditions = (count, epilogue.is_some());
+        let first = self.first_partition.get_or_init(|| (conditions, search()));
+        let partition = if first.0 == conditions { first.1 } else { search() };
         let threads = if count == 1 { Threads::single() } else { threads };
         let team = grain.stage_columns.map(|_| Team::new(partition.tasks(), threads.count()));
         let compute = |task: usize, relay: &mut Relay, member: Member<'_>| {

@@ -22,8 +22,8 @@ pub struct Staging {
     /// A further loop, consecutive in that array, which goes with the inner one in blocks that are transposed.
     across: Option<(Axis, Kernel<Transposition>)>,
     out_origin: isize,
-    /// Whether the result is dense too, and in the same order.
-    is_in_order: bool,
+    /// The most rows that are staged at once, if not all.
+    pub(super) strip_rows: Option<usize>,
 }
 
 impl Staging {
@@ -36,31 +36,31 @@ impl Staging {
         let copy = Axes::new(&copy);
         let in_order = Offsets { lhs: word, rhs: 0, out: out.size() as isize };
         let is_in_order = across.is_none() && copy.is_single() && copy.inner.stride == in_order;
-        Staging { depth_parts, copy, across, out_origin, is_in_order }
+        let strip_rows = strip_rows(problem, kernels.word()).filter(|_| is_in_order && depth_parts == 1);
+        Staging { depth_parts, copy, across, out_origin, strip_rows }
     }
 }
 
-impl Product {
-    /// Whether the sums would leave the cache before they are copied in order, and are too short to make up for that.
-    pub(super) fn suits_strips(&self, staging: &Staging) -> bool {
-        let Block { rows, columns, depth, .. } = &self.whole;
-        let strip_rows = CACHED_RESULT_BYTES / (columns.len() * self.sum.size()).max(1);
-        staging.depth_parts == 1
-            && staging.is_in_order
-            && self.sum_bytes() > 2 * CACHED_RESULT_BYTES
-            && (strip_rows >= rows.len() || (strip_rows >= 2 * TILE_ROWS && depth.len() <= strip_rows.max(64)))
-    }
+/// The rows that the cache holds, if all the sums would leave it, and are too short to make up for that.
+fn strip_rows(problem: &Problem, word: usize) -> Option<usize> {
+    let [_, rows, columns, depth] = problem.sizes();
+    let cached = CACHED_RESULT_BYTES / word / columns.max(1);
+    let suits = cached >= rows || (cached >= 2 * TILE_ROWS && depth <= cached.max(64));
+    (suits && problem.result_count() > 2 * CACHED_RESULT_BYTES / word).then_some(cached)
+}
 
+impl Product {
     /// Stages a few matrices, or a few rows of one, at a time.
     pub(super) unsafe fn run_in_strips(
         &self,
         staging: &Staging,
+        most_rows: usize,
         Context { isa, threads }: Context<'_>,
         arrays: Pointers,
         epilogue: Option<&Epilogue<'_>>,
     ) -> Result<(), OutOfMemory> {
         let [batch, rows, columns] = [&self.whole.batch, &self.whole.rows, &self.whole.columns].map(Range::len);
-        let (word, most_rows) = (self.sum.size(), CACHED_RESULT_BYTES / (columns * self.sum.size()));
+        let word = self.sum.size();
         let (matrices, strip_rows) = ((most_rows / rows).max(1), even_block(rows, most_rows, TILE_ROWS).min(rows));
         let (strips, arrays) = (rows.div_ceil(strip_rows), &arrays);
         threads.try_run(batch.div_ceil(matrices) * strips, &|task, _| {

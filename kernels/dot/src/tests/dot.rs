@@ -95,7 +95,8 @@ fn vectors_of_every_type() {
     }
 }
 
-const LARGE_SHAPES: [[usize; 4]; 11] = [
+const LARGE_SHAPES: [[usize; 4]; 12] = [
+    [1, 130, 330, 420],
     [2, 100, 520, 400],
     [1, 70, 300, 290],
     [1, 8, 4500, 70],
@@ -122,13 +123,26 @@ fn sizes_beyond_cache_blocks() {
 #[test]
 fn blocks_that_are_packed_ahead() {
     // Several blocks of each kind, a last panel that is narrower, a batch, and too few rows to finish the copy.
-    for sizes in [[1, 66, 470, 810], [3, 65, 200, 401], [1, 400, 70, 1000]] {
+    for sizes in [[1, 114, 470, 810], [3, 113, 200, 401], [1, 400, 70, 1000]] {
         [0, 1].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
     }
-    check_matrices([1, 67, 210, 420], [F64; 3], 0);
-    check_matrices([1, 66, 130, 1100], [F32; 3], 0);
+    check_matrices([1, 115, 210, 420], [F64; 3], 0);
+    check_matrices([1, 114, 130, 1100], [F32; 3], 0);
     check_matrices([1, 130, 270, 830], [F64; 3], 0);
-    check_matrices([1, 67, 210, 840], [Bf16, Bf16, F32], 0);
+    check_matrices([1, 115, 210, 840], [Bf16, Bf16, F32], 0);
+}
+
+#[test]
+fn the_first_tile_packs_for_the_others() {
+    // Every size of the last tile, a narrower last panel, one band and several, and a batch.
+    for (index, types) in TYPES.into_iter().enumerate() {
+        check_matrices([2, 12 + index, 320 + 7 * index, 200 + 21 * index], types, index % 2);
+    }
+    // Too few rows for a whole tile on each thread, a matrix that is fetched ahead, and two blocks of columns.
+    for sizes in [[1, 32, 64, 2100], [1, 31, 1030, 530], [1, 100, 700, 70]] {
+        check_matrices(sizes, [F32; 3], 0);
+    }
+    check_matrices([1, 31, 1030, 1100], [Bf16, Bf16, F32], 0);
 }
 
 #[test]
@@ -230,6 +244,22 @@ fn an_epilogue_sees_each_finished_result_once() {
             assert_eq!(seen.into_inner(), result.len());
             assert!(result.iter().enumerate().all(|(index, &value)| value == (k + index) as f32), "{sizes:?}");
         }
+    }
+}
+
+#[test]
+fn an_epilogue_sees_each_strip_of_narrow_results() {
+    for [batch, m, n] in [[1, 1500, 130], [70, 50, 60]] {
+        let [lhs, rhs, out] = [[batch, m, 3], [batch, 3, n], [batch, m, n]].map(|sizes| Layout::dense(Bf16, &sizes));
+        let dimensions = DotDimensions { batch: [&[0], &[0]], contracting: [&[2], &[1]] };
+        let dot = Dot::new(Isa::best(), &lhs, &rhs, &out, &dimensions).unwrap();
+        let (ones, mut result) = (vec![bf16::ONE; batch * m.max(n) * 3], vec![bf16::ZERO; batch * m * n]);
+        let mark = |index: usize| bf16::from_f32((index % 101) as f32);
+        let add_mark = |start: usize, run: &mut [u8]| {
+            bytemuck::cast_slice_mut::<_, bf16>(run).iter_mut().zip(start..).for_each(|(x, index)| *x += mark(index));
+        };
+        dot.run_with_epilogue(&THREADS[1], &ones, &ones, &mut result, &add_mark).unwrap();
+        assert!(result.iter().enumerate().all(|(index, &value)| (value - mark(index)).to_f32() == 3.0));
     }
 }
 

@@ -5,13 +5,14 @@
 //! fetches or packs its next block meanwhile.
 
 mod ahead;
+mod piece_size;
 mod run;
 
 pub use self::ahead::Relay;
+use self::piece_size::piece_limits;
 use super::depth::Depth;
-use super::{Method, Offer, Tools, float_sizes, row_vectors};
-use crate::axes::{Axis, count, even_block, even_suffix, is_dense};
-use crate::micro::pack::PACKED_TILES;
+use super::{Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
+use crate::axes::{Axis, count, even_suffix, is_dense};
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
 
@@ -22,8 +23,6 @@ const SHORTEST_BLOCK: usize = 48;
 
 /// A right operand of this size is likely not in the second-level cache.
 const FAR_BYTES: usize = 256 << 10;
-/// An operand of this size likely stays in the cache that the cores share.
-const SHARED_CACHE_BYTES: usize = 4 << 20;
 /// With no more rows, the copy would be too large a part of a turn to hide, and the operand is only fetched ahead.
 const FETCHING_ROWS: usize = 64;
 /// The least work that is worth the stall of claiming it.
@@ -123,31 +122,6 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
 }
 
-/// CPUs with wider vectors have larger second-level caches, with room for two pieces.
-fn has_large_cache(tools: Tools) -> bool {
-    tools.kernels.lanes * tools.word() > 32
-}
-
-/// The most columns and steps of the right operand that are packed at once.
-///
-/// Each block of columns reads the left operand again, and each block of steps the results.
-fn piece_limits(problem: &Problem, tools: Tools, packs_ahead: bool) -> [usize; 2] {
-    let ([_, rows, columns, depth], word) = (problem.sizes(), tools.word());
-    let lhs_bytes = (rows * word).saturating_mul(depth);
-    if packs_ahead && lhs_bytes <= SHARED_CACHE_BYTES && depth > 384 && !packs_lhs(problem, tools) {
-        // A thread waits while it packs its first piece, so few columns are worth narrow ones.
-        let columns = if lhs_bytes <= 2 * FAR_BYTES && columns <= 1024 { 64 } else { 128 };
-        return [columns, ((384 << 10) / (columns * word)).min(1024)];
-    }
-    let (bytes, fewest_steps) = match (packs_ahead, has_large_cache(tools)) {
-        (true, _) => (288 << 10, 384),
-        (false, true) => (384 << 10, 384),
-        (false, false) => (256 << 10, 256),
-    };
-    let depth_limit = (bytes / (columns.next_multiple_of(tools.kernels.panel_width()) * word)).clamp(fewest_steps, 768);
-    [bytes / (even_block(depth, depth_limit, 1).min(depth).max(64) * word), depth_limit]
-}
-
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let access = RhsAccess::of(problem, tools).unwrap_or(RhsAccess::PackedAny);
     let [batch, rows, columns, depth] = problem.sizes();
@@ -167,7 +141,8 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let column_limit = column_limit.next_multiple_of(width);
     let largest_piece = [columns.min(column_limit), depth.min(depth_limit)];
     let tile_cycles = TILE_ROWS / 2 * largest_piece[0].div_ceil(tools.kernels.lanes) * largest_piece[1];
-    let tile_group = if packed_depth.is_some() { PACKED_TILES } else { 1 };
+    // Two tiles read most of each cache line that they are packed from.
+    let tile_group = if packed_depth.is_some() { 2 } else { 1 };
     Box::new(Tiled {
         tools,
         access,
