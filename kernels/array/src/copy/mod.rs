@@ -85,12 +85,13 @@ impl StridedCopy {
             loops.iter().rposition(continues_rows).filter(|_| is_short(rows, unit) && !is_short(columns, unit));
         let layers = layers.or(loops.len().checked_sub(1)).map_or(Axis::SINGLE, |axis| loops.remove(axis));
         let tiled = [layers, rows, columns];
-        let is_wide = matches!(unit, 4 | 8 | 16)
+        let is_wide = matches!(unit, 1 | 2 | 4 | 8 | 16)
             && rows.source == unit as isize
-            && rows.len.min(columns.len) * unit >= STREAMED_RUNS[1];
+            && (rows.len * unit.max(4)).min(columns.len * unit) >= STREAMED_RUNS[1];
         let is_streamed = is_wide && dest_len >= STREAMED_BYTES;
         let [read, written] = if is_streamed { STREAMED_RUNS } else { WIDE_RUNS };
-        let tile_lens = if is_wide { [1, read / unit, written / unit] } else { tile_lens(tiled, unit.max(1)) };
+        // Narrow units get shorter reads, so that their tiles are no larger.
+        let tile_lens = if is_wide { [1, read / unit.max(4), written / unit] } else { tile_lens(tiled, unit.max(1)) };
         loops.extend(tiled.iter().zip(tile_lens).map(|(axis, len)| axis.in_steps_of(len)));
         let tiles = loops.iter().map(|axis| axis.len).product();
         StridedCopy { unit, tiled, tile_lens, is_streamed, loops, tiles, origin, source_len, dest_len }

@@ -38,12 +38,15 @@ fn matrices_around_tile_edges() {
             check_transpose(&[rows, columns], &[1, 0], size);
         }
         check_transpose(&[256, 1024], &[1, 0], size);
+        check_transpose(&[581, 147], &[1, 0], size);
         check_transpose(&[300, 300], &[0, 1], size);
     }
 }
 
 #[test]
 fn matrices_too_large_for_the_cache() {
+    check_transpose(&[3584, 3601], &[1, 0], 1);
+    check_transpose(&[2531, 2500], &[1, 0], 2);
     check_transpose(&[1795, 1801], &[1, 0], 4);
     check_transpose(&[1032, 1531], &[1, 0], 8);
     check_transpose(&[3, 520, 512], &[0, 2, 1], 16);
