@@ -103,7 +103,7 @@ impl Scan {
             let task_len = TASK_LEN.next_multiple_of(self.len);
             cx.threads.for_each_chunk(output, task_len, |task, output| {
                 for (input, output) in input[task * task_len..].chunks(self.len).zip(output.chunks_mut(self.len)) {
-                    scan_short_row::<T, M>(self.reverse, input, output);
+                    scan_one_by_one::<T, M>(self.reverse, M::identity(), M::identity(), input, output);
                 }
             });
             return Ok(());
@@ -221,24 +221,18 @@ fn scan_block<T: Element, M: Monoid>(isa: Isa, reverse: bool, offset: T, input: 
     scan_one_by_one::<T, M>(reverse, offset, M::identity(), input, output)
 }
 
+/// Continues a block whose elements so far have `total`.
 #[inline(always)]
-fn scan_short_row<T: Element, M: Monoid>(reverse: bool, input: &[T], output: &mut [T]) {
-    let mut total = M::identity();
+fn scan_one_by_one<T: Element, M: Monoid>(reverse: bool, offset: T, mut total: T, input: &[T], output: &mut [T]) -> T {
     let step = |(&element, result): (&T, &mut T)| {
         total = M::combine(total, element);
-        *result = total;
+        *result = M::combine(offset, total);
     };
     let pairs = input.iter().zip(output);
-    if reverse { pairs.rev().for_each(step) } else { pairs.for_each(step) }
-}
-
-/// Continues a block whose elements so far have `total`.
-#[inline(never)]
-fn scan_one_by_one<T: Element, M: Monoid>(reverse: bool, offset: T, mut total: T, input: &[T], output: &mut [T]) -> T {
-    let mut pairs = input.iter().zip(output);
-    while let Some((&element, result)) = if reverse { pairs.next_back() } else { pairs.next() } {
-        total = M::combine(total, element);
-        *result = M::combine(offset, total);
+    if reverse {
+        pairs.rev().for_each(step);
+    } else {
+        pairs.for_each(step);
     }
     total
 }
