@@ -6,7 +6,7 @@ use super::analysis::Sharing;
 use super::buffers::Access;
 use super::moves::misplaced;
 use super::region::Placed;
-use super::{Planner, cost};
+use super::{CROWDED_BYTES, Planner, Results, cost};
 use crate::thunk::{Action, Loop, Span, TiledArray, Tiles};
 
 /// Workers' arenas start this far apart at least, so that they share no pair of cache lines.
@@ -71,10 +71,10 @@ impl<'c> Planner<'_, 'c> {
         Ok(Action::Case { index: placed.operands[0].place, branches })
     }
 
-    pub(super) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>) -> Result<Tiles> {
+    pub(super) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>, usage: Results) -> Result<Tiles> {
         let region = &*placed.instruction.regions[0];
         let donors: Vec<_> = (0..placed.results.len()).map(|result| placed.donor(result)).collect();
-        let (body, tile_cycles) = self.compiler.function(region, &donors, self.context.serial(), false)?;
+        let (body, tile_cycles) = self.compiler.function(region, &donors, self.context.serial(), usage)?;
         let cycles = tile_cycles.saturating_mul(tiles.count as u64);
         self.cycles = self.cycles.saturating_add(cycles);
 
@@ -88,7 +88,8 @@ impl<'c> Planner<'_, 'c> {
 
         let threads = self.context.threads.count();
         let task_tiles = cost::task_size(tiles.count, 1, cycles, threads);
-        let arena_step = body.arena_bytes.checked_next_multiple_of(ARENA_SPACING).unwrap_or(usize::MAX);
+        let spacing = if usage == Results::AmongOthers && body.arena_bytes > 0 { CROWDED_BYTES } else { ARENA_SPACING };
+        let arena_step = body.arena_bytes.checked_next_multiple_of(spacing).unwrap_or(usize::MAX);
         let arenas = self.scratch(arena_step.saturating_mul(threads.min(tiles.count.div_ceil(task_tiles)))).place;
         Ok(Tiles { body, count: tiles.count, task_tiles, arrays, arenas, arena_step })
     }
@@ -102,7 +103,7 @@ impl<'c> Planner<'_, 'c> {
             results = results.end..results.end + instruction.shapes.len();
             let (operands, facts) = (placed.operands[operands.clone()].to_vec(), &placed.facts[results.clone()]);
             let results = placed.results[results.clone()].to_vec();
-            parts.push(self.tiles(tiles, &Placed { instruction, operands, results, facts })?);
+            parts.push(self.tiles(tiles, &Placed { instruction, operands, results, facts }, Results::AmongOthers)?);
         }
         Ok(Action::SideBySide(parts))
     }

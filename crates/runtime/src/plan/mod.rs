@@ -43,6 +43,19 @@ pub(crate) struct Compiler<'c> {
     planned: usize,
 }
 
+/// What a function may do with the memory of its results.
+#[derive(Clone, Copy, PartialEq)]
+enum Results {
+    /// Temporaries may use it before the results do.
+    Lent,
+    Kept,
+    /// It lies among that of other threads' results, so the small ones are written only at the end.
+    AmongOthers,
+}
+
+/// Much of a smaller array shares cache lines with its neighbours, or is prefetched with them.
+const CROWDED_BYTES: usize = 4096;
+
 /// Plans one [`Function`].
 struct Planner<'p, 'c> {
     compiler: &'p mut Compiler<'c>,
@@ -66,17 +79,17 @@ impl<'c> Compiler<'c> {
         donors: &[Option<usize>],
         context: Context<'c>,
     ) -> Result<(Function, Memory)> {
-        let (main, _) = self.function(computation, donors, context, true)?;
+        let (main, _) = self.function(computation, donors, context, Results::Lent)?;
         Ok((main, self.constants.into_memory()?))
     }
 
-    /// A function and its cycles. If `lends_results`, temporaries may use a result's memory before the result does.
+    /// A function and its cycles.
     fn function(
         &mut self,
         computation: &'c Computation,
         donors: &[Option<usize>],
         context: Context<'c>,
-        lends_results: bool,
+        results: Results,
     ) -> Result<(Function, u64)> {
         let (parameter_count, result_count) = (computation.parameters().len(), computation.results().len());
         let first_result = Function::FIRST_PARAMETER + parameter_count;
@@ -90,7 +103,7 @@ impl<'c> Compiler<'c> {
         for (&target, donor) in targets.iter().zip(donors) {
             match *donor {
                 Some(donor) => parameters[donor] = target,
-                None if lends_results => hosts.push(target),
+                None if results == Results::Lent => hosts.push(target),
                 None => {}
             }
         }
@@ -98,7 +111,11 @@ impl<'c> Compiler<'c> {
         let slot_count = first_result + result_count;
         let mut planner = Planner { compiler: self, context, buffers, slot_count, widest_call: 0, cycles: 0 };
         let targets: Vec<_> = targets.into_iter().map(Some).collect();
-        let mut thunks = planner.region_into(computation, &parameters, &targets)?;
+        let is_direct =
+            |&target: &usize| results != Results::AmongOthers || planner.buffers[target].bytes >= CROWDED_BYTES;
+        let direct: Vec<_> = targets.iter().map(|target| target.filter(is_direct)).collect();
+        let (mut thunks, spans) = planner.region(computation, &parameters, &direct)?;
+        planner.copy_all(computation, moves::misplaced(computation, &spans, &targets), &mut thunks);
         let Planner { mut buffers, mut slot_count, widest_call, cycles, .. } = planner;
 
         let (arena_bytes, guarded) =

@@ -9,7 +9,7 @@ use super::analysis::{Analysis, Facts, Sharing, Work};
 use super::buffers::{Access, CONSTANTS, EMPTY};
 use super::kernels::Fusion;
 use super::schedule::schedule;
-use super::{Planner, cost};
+use super::{Planner, Results, cost};
 use crate::library::Routine;
 use crate::memory::ALIGNMENT;
 use crate::thunk::{Action, KernelCall, Label, LibraryCall, Place, Span, Thunk};
@@ -169,7 +169,7 @@ impl<'c> Planner<'_, 'c> {
             }
             Work::While => vec![self.repeat(placed)?],
             Work::Case => vec![self.case(placed)?],
-            Work::Tiles(tiles) => vec![Action::Tiles(Box::new(self.tiles(tiles, placed)?))],
+            Work::Tiles(tiles) => vec![Action::Tiles(Box::new(self.tiles(tiles, placed, Results::Kept)?))],
             Work::SideBySide => vec![self.side_by_side(placed)?],
         };
         let label = Arc::new(label());
