@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op, Result, Value, ValueMap, Values};
+use pjrt_cpu_ir::{Builder, Computation, FusionKind, Instruction, Op, Result, Value, ValueMap, Values};
 
 use crate::classify::{Class, classify, view_offset};
 use crate::dot_call::View;
 
 /// Shorter runs of neighbouring elements are better copied together first.
 const SHORTEST_RUN: usize = 8;
-/// If an element of a `bf16` operand is in more products, it pays to make it, for pairs of them multiply twice as fast.
-const MOST_BF16_USES: usize = 16;
 
 /// The computation with its dot fusions, or `None` if there are none. What they replace stays behind, dead.
 pub(super) fn absorb(computation: &Computation) -> Result<Option<Computation>> {
@@ -28,7 +26,7 @@ pub(super) fn absorb(computation: &Computation) -> Result<Option<Computation>> {
             .or(Some(instruction).filter(|own| is_dot(own)))?;
         let bases = [0, 1].map(|k| {
             let base = |widens| base_worth_reading(computation, dot.operands[k], widens, &uses);
-            is_read_narrow(computation, dot, k).then(|| base(true)).flatten().or_else(|| base(false))
+            computation.is_read_narrow(dot, k).then(|| base(true)).flatten().or_else(|| base(false))
         });
         (bases != [None; 2] || !std::ptr::eq(dot, instruction)).then_some((dot, bases))
     };
@@ -60,15 +58,6 @@ fn transposed_dot(computation: &Computation, instruction: &Instruction) -> Optio
     let Op::Transpose(permutation) = &instruction.op else { return None };
     let (operand, last) = (instruction.operands[0], permutation.len().checked_sub(1)?);
     (permutation[last] == last && computation.shape(operand).dims[last] >= SHORTEST_RUN).then_some(operand)
-}
-
-/// Whether the kernels should do the widening of operand `k`, if it has one. They do it for the larger operand.
-fn is_read_narrow(computation: &Computation, dot: &Instruction, k: usize) -> bool {
-    let Op::Dot(dims) = &dot.op else { return false };
-    let [lhs, rhs] = [0, 1].map(|k| computation.shape(dot.operands[k]));
-    let (other, free) = if k == 0 { (rhs, dims.rhs_free(rhs)) } else { (lhs, dims.lhs_free(lhs)) };
-    let products: usize = other.sizes_of(&free).iter().product();
-    k == usize::from(rhs.count() >= lhs.count()) && (other.element != ElementType::BF16 || products <= MOST_BF16_USES)
 }
 
 /// The array of which an operand is a view, if that is in memory anyway and the operand would be a copy.

@@ -37,12 +37,14 @@ fn find_movable(body: &Computation, runs: bool) -> Vec<Option<usize>> {
     footprints
 }
 
-/// Which instructions widen a large array for dots alone. Those read the narrow one as fast, or faster, on each trip.
+/// Which instructions widen a large array only for dots that read the narrow one instead, as fast or faster.
 fn find_widenings_for_dots(body: &Computation) -> Vec<bool> {
     let is_widening = |node: &Instruction| body.is_widening_for_dots(node) && node.shape().bytes() >= BEYOND_CACHE;
     let mut found: Vec<bool> = body.instructions().iter().map(is_widening).collect();
-    let others = body.instructions().iter().filter(|node| !matches!(node.op, Op::Dot(_)));
-    others.flat_map(|node| &node.operands).chain(body.results()).for_each(|value| found[value.instruction()] = false);
+    let read_wide = body.instructions().iter().flat_map(|node| {
+        node.operands.iter().enumerate().filter(|&(k, _)| !body.is_read_narrow(node, k)).map(|(_, value)| value)
+    });
+    read_wide.chain(body.results()).for_each(|value| found[value.instruction()] = false);
     found
 }
 

@@ -91,6 +91,12 @@ impl Rewriter {
         if let Some(answer) = left.compare(direction, right) {
             return Some(self.splat(shape, i32::from(answer)));
         }
+        // Masks from positions, such as a causal one, take half the vectors in 32 bits.
+        let is_narrow_position = |value| self.is_generated(value) && self.survives_conversion(value, ElementType::S32);
+        if self.element(a).bits() == 64 && is_narrow_position(a) && is_narrow_position(b) {
+            let (a, b) = (self.convert(a, ElementType::S32), self.convert(b, ElementType::S32));
+            return Some(self.compare(direction, a, b));
+        }
         // A widened predicate, compared with a constant that separates its two values.
         let predicate = self.operand_of(a, &Op::Convert).filter(|&source| self.element(source) == ElementType::Pred)?;
         right.point()?;
@@ -105,6 +111,12 @@ impl Rewriter {
         if on_true == on_false {
             return Some(on_true);
         }
+        if self.shape(predicate) == self.shape(on_true)
+            && let Some((if_true, if_false)) = self.range(on_true).point().zip(self.range(on_false).point())
+            && if_true != if_false
+        {
+            return Some(if if_true == 1 { predicate } else { self.unary(UnaryOp::Not, predicate) });
+        }
         if let Some(opposite) = self.operand_of(predicate, &Op::Unary(UnaryOp::Not)) {
             return Some(self.select(opposite, on_false, on_true));
         }
@@ -114,6 +126,11 @@ impl Rewriter {
         };
         let choices = (decided(on_true, 1), decided(on_false, 2));
         (choices != (on_true, on_false)).then(|| self.select(predicate, choices.0, choices.1))
+    }
+
+    /// Whether a value repeats fewer elements, or counts, so that converting it costs little.
+    fn is_generated(&self, value: Value) -> bool {
+        matches!(self.op(value), Op::Iota(_) | Op::Broadcast(_))
     }
 
     /// Whether converting to this type changes no element's value.
@@ -132,7 +149,7 @@ impl Rewriter {
     fn simplify_convert(&mut self, value: Value, to: ElementType) -> Option<Value> {
         let (inner, from) = (self.definition(value), self.element(value));
         let wraps = from.is_integer() && to.is_integer() && to.bits() <= from.bits();
-        let is_generated = |&value: &Value| matches!(self.op(value), Op::Iota(_) | Op::Broadcast(_));
+        let is_generated = |&value: &Value| self.is_generated(value);
         match inner.op {
             Op::Convert => {
                 let source = inner.operands[0];

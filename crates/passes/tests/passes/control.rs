@@ -1,9 +1,10 @@
 //! Rewrites of loops and cases.
 
-use pjrt_cpu_ir::ElementType::{F32, S32, U8};
+use pjrt_cpu_ir::ElementType::{BF16, F32, S8, S32, U8};
 use pjrt_cpu_ir::{BinaryOp, Builder, Computation, Direction, Instruction, Op, Shape, UnaryOp, Value, Values};
+use pjrt_cpu_passes::{Options, optimize};
 
-use crate::{assert_leaves, operations, optimized, parameter, region};
+use crate::{assert_leaves, operations, optimized, parameter, program, region};
 
 /// Runs `body` on the state so many times. It gets the counter and then the state, and gives the state.
 fn repeat(b: &mut Builder, trips: i32, state: &[Value], body: fn(&mut Builder, &[Value]) -> Vec<Value>) -> Values {
@@ -46,6 +47,21 @@ fn invariant_work_leaves_a_loop() {
     });
     assert_eq!(operations(&after), ["exponential", "while"]);
     assert_eq!(operations(&the_loop(&after).regions[1]), ["add", "add"]);
+}
+
+#[test]
+fn the_widening_of_weights_stays_only_where_the_dot_does_it() {
+    for (rows, outside) in [(2, &["while"][..]), (17, &["convert", "while"])] {
+        let before = program(|b| {
+            let state = [parameter(b, BF16, &[rows, 1024]), parameter(b, S8, &[1024, 1024])];
+            let body = |b: &mut Builder, state: &[Value]| {
+                let weights = b.convert(state[2], BF16);
+                vec![b.matmul(state[1], weights), state[2]]
+            };
+            repeat(b, 100, &state, body)[0]
+        });
+        assert_eq!(operations(&optimize(&before, &Options::default()).unwrap()), outside);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Rewrites of straight code.
 
-use pjrt_cpu_ir::ElementType::{BF16, F32, S32, U32};
+use pjrt_cpu_ir::ElementType::{BF16, F32, S32, S64, U32};
 use pjrt_cpu_ir::{BinaryOp, Builder, Dims, Direction, GatherDims, Op, ScatterDims, Shape, UnaryOp, Value, WindowDim};
 use pjrt_cpu_passes::{Options, optimize};
 
@@ -46,6 +46,21 @@ fn float_arithmetic_is_neither_reassociated_nor_cancelled() {
         let grown = b.unary(UnaryOp::Exp, x);
         b.unary(UnaryOp::Log, grown)
     });
+}
+
+#[test]
+fn a_mask_compares_its_positions_in_32_bits_if_they_fit() {
+    for (shift, compared) in [(-1.0, S32), (-f64::from(i32::MIN) - 3.0, S64)] {
+        let after = optimized(|b| {
+            let [rows, columns] = [0, 1].map(|axis| b.iota(Shape::new(S64, &[90, 90]), axis));
+            let [rows, columns] = [rows, columns].map(|positions| with_constant(b, BinaryOp::Add, positions, shift));
+            let below = b.compare(Direction::Ge, rows, columns);
+            let [yes, no] = [1, 0].map(|truth| b.splat_like(below, truth));
+            b.select(below, yes, no)
+        });
+        let mask = after.definition(after.results()[0]);
+        assert_eq!((mask.op.name(), after.shape(mask.operands[0]).element), ("compare", compared));
+    }
 }
 
 #[test]
