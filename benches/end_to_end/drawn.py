@@ -244,8 +244,8 @@ def linalg() -> Drawn:
 
 def loop() -> Drawn:
     name, dtype, width = draw.choice(list(TRIPS)), draw.choice([f32, f64]), size(2, 200)
-    state = [*draw.choice([[], [size(2, 100)]]), width]
-    trips = max(10, min(2000, 2_000_000 // (math.prod(state) * width)))
+    state = [*draw.choice([[], [size(2, 100)], [size(2, max(2, 100_000 // width**2))]]), width]
+    trips = max(10, min(draw.choice([2000, 2000, size(10, 100)]), 2_000_000 // (math.prod(state) * width)))
 
     def scan(w: Any, inputs: Any) -> Any:
         return lax.scan(lambda s, x: (TRIPS[name](s, x, w / width),) * 2, inputs[0], inputs)[1]

@@ -90,6 +90,10 @@ def computed_matrices(x, v):
     return jnp.exp(-((x[0, :, :1] - v[0]) ** 2)) @ v[1], jnp.einsum("bk,bkn->bn", v, jnp.tanh(x))
 
 
+def shallow_dots(x, y, w):
+    return jnp.exp(x @ y.mT).sum(-1), x @ y[0, 0], jnp.concatenate([x, jnp.tanh(x)], -1) @ w, y[:, :4] @ x.mT
+
+
 def permuted_factors(x, y):
     return jnp.einsum("cabk,kn->cabn", x.transpose(2, 0, 1, 3), y), jnp.tensordot(y, x.transpose(1, 3, 2, 0), (0, 1))
 
@@ -122,6 +126,9 @@ ARRAY_PROGRAMS = {
     "dots on views": (through_views, normal(4, 40, 24), normal(5, 24, 144), np.int32(3)),
     "updates from their own targets": (relax, normal(50, 70)),
     "pixels": (sample, normal(60, 50), integers(60, 999), integers(48, 999)),
+    "shallow dots": (shallow_dots, normal(3, 301, 3), normal(3, 70, 3), normal(6, 2)),
+    "a transpose that keeps short rows": (lambda x: (x * 2).transpose(0, 2, 1, 3) + 1, normal(2, 45, 37, 3)),
+    "softmax over a few channels": (lambda x: jax.nn.softmax(x, 1), normal(300, 3, 100)),
     "search": (jnp.searchsorted, np.sort(normal(300)), normal(2000)),
 }
 
@@ -132,6 +139,24 @@ def test_fused_arrays_agree_with_single_operations(name):
     got = jax.jit(function)(*args)
     with jax.disable_jit():
         assert_close(got, function(*map(jnp.asarray, args)))
+
+
+def test_shallow_dots_agree_with_numpy():
+    x, y, w = normal(3, 301, 3), normal(3, 70, 3), normal(6, 2)
+    wanted = np.exp(x @ y.mT).sum(-1), x @ y[0, 0], np.concatenate([x, np.tanh(x)], -1) @ w, y[:, :4] @ x.mT
+    assert_close(jax.jit(shallow_dots)(x, y, w), wanted)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 5, 16])
+def test_short_scans_agree_with_numpy(length):
+    def scans(x):
+        return jnp.cumsum(x, -1), lax.cummax(x, x.ndim - 1, reverse=True)
+
+    x = normal(100, length)
+    wanted = np.cumsum(x, -1), np.maximum.accumulate(x[:, ::-1], -1)[:, ::-1]
+    assert_close(jax.jit(scans)(x), wanted)
+    _, in_a_loop = jax.jit(lambda x: lax.scan(lambda s, row: (s * 0 + row, scans(s * 0 + row)), x[0], x))(x)
+    assert_close(in_a_loop, wanted)
 
 
 def test_a_scatter_in_parts_agrees_with_numpy():
@@ -240,6 +265,13 @@ def oscillate(y, pushes):
     return lax.scan(step, y, pushes)
 
 
+def steer(y, pushes):
+    def miss(pushes):
+        return (jnp.cumsum(oscillate(y, pushes)[1], 1) ** 2).mean()
+
+    return lax.fori_loop(0, 9, lambda _, pushes: pushes - jax.grad(miss)(pushes) / 4, pushes)
+
+
 def halve(x, limit):
     return lax.while_loop(lambda s: (s[0] ** 2).sum() > limit**2 + 1e-3, lambda s: (s[0] * 0.7, s[1] + 1), (x, 0))
 
@@ -287,6 +319,8 @@ def recur(x, pushes):
 TABLE, MATRIX = jnp.asarray(normal(100)), normal(3, 3) / 2
 LOOPS = {
     "scan": (oscillate, lambda n: normal(n, 100)),
+    "short scan": (oscillate, lambda n: normal(n, 20)),
+    "short scans in a loop": (steer, lambda n: normal(n, 11)),
     "while": (halve, lambda n: normal(n)),
     "indexing": (shuffle, lambda n: integers(3, n, 40)),
     "tiny matrices": (factor, lambda n: normal(n, 70)),
@@ -303,7 +337,9 @@ def test_a_batched_loop_agrees_with_its_members(name, members):
     assert_close(jax.jit(jax.vmap(function))(first, second), jax.tree.map(lambda *parts: np.stack(parts), *alone))
 
 
-@pytest.mark.parametrize(("function", "first"), [(factor, normal(3)), (recur, normal(200, 20))])
+@pytest.mark.parametrize(
+    ("function", "first"), [(factor, normal(3)), (recur, normal(200, 20)), (oscillate, normal(3)), (steer, normal(3))]
+)
 def test_a_loop_agrees_with_its_trips(function, first):
     got = jax.jit(function)(first, normal(12))
     with jax.disable_jit():

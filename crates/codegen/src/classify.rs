@@ -13,6 +13,9 @@ const INLINE_PRODUCTS: usize = 64;
 const INLINE_VECTOR_PRODUCTS: usize = 1024;
 const INLINE_MATRIX_ELEMENTS: usize = 8192;
 const INLINE_DEPTH: usize = 16;
+/// A dot with short sums is generated code at any size, if the lanes get an axis so long, with elements so near.
+const SHALLOW_LANES: usize = 16;
+const SHUFFLED_BYTES: usize = 32;
 /// A transpose of at most this many elements stays in cache, so strided loads serve.
 const INLINE_TRANSPOSE: usize = 1024;
 /// A last axis of at most this many elements is written out, with the lanes across the rows.
@@ -47,7 +50,11 @@ pub(crate) fn classify(computation: &Computation, instruction: &Instruction) -> 
     match &instruction.op {
         Op::Constant(literal) if literal.shape().count() == 1 && literal.shape().bytes() > 0 => Class::Free,
         Op::Bitcast if operand().element.bits() != instruction.shape().element.bits() => Class::Opaque,
-        Op::Transpose(permutation) if moves_rows(instruction.shape(), permutation) => Class::Opaque,
+        Op::Transpose(permutation)
+            if moves_rows(instruction.shape(), permutation) || moves_short_rows(instruction.shape(), permutation) =>
+        {
+            Class::Opaque
+        }
         Op::Iota(_) | Op::Broadcast(_) | Op::Reshape | Op::Transpose(_) | Op::Reverse(_) | Op::Slice(_) => Class::Free,
         Op::Pad(_) | Op::DynamicSlice | Op::Bitcast => Class::Free,
         Op::Concatenate(_) => Class::Concatenate,
@@ -89,6 +96,18 @@ fn moves_rows(result: &Shape, permutation: &[usize]) -> bool {
     result.count() > INLINE_TRANSPOSE && read != written && !is_split && !is_joined
 }
 
+/// Whether a transpose is large and keeps rows too short for a vector, which the library moves as single elements.
+fn moves_short_rows(result: &Shape, permutation: &[usize]) -> bool {
+    let mut real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1);
+    let Some((row_axis, &row)) = real_axes.next_back() else { return false };
+    let (Some(read), Some(written)) = (real_axes.clone().max(), real_axes.next_back()) else { return false };
+    row_axis > read.0
+        && read != written
+        && row * result.element.size() <= SHUFFLED_BYTES
+        && *read.1.min(written.1) > SHUFFLED_ROW
+        && result.count() > row * INLINE_TRANSPOSE
+}
+
 pub(crate) fn library_scans(shape: &Shape, axis: usize) -> bool {
     shape.element.bits() >= 32 && !shape.element.is_complex() && shape.strides()[axis] == 1
 }
@@ -113,8 +132,18 @@ fn inline_vector_products(computation: &Computation, instruction: &Instruction) 
     let (lhs_free, rhs_free) = (dims.lhs_free(lhs), dims.rhs_free(rhs));
     let (matrix, &axis) = rhs_free.last().map(|axis| (rhs, axis)).or(lhs_free.last().map(|axis| (lhs, axis)))?;
     let (columns, depth) = (matrix.dims[axis], rhs.sizes_of(&dims.rhs_contracting).iter().product::<usize>());
-    (matches!(rhs.element, ElementType::F32 | ElementType::F64) && axis + 1 == matrix.rank() && columns >= 3)
-        .then_some(())?;
+    matches!(rhs.element, ElementType::F32 | ElementType::F64).then_some(())?;
+    // A shallow dot takes as long as its loads and stores, which a fusion with its neighbours may not even need.
+    let fills_lanes = |shape: &Shape, axis: usize| {
+        shape.dims[axis] >= SHALLOW_LANES && shape.strides()[axis] <= SHUFFLED_BYTES / shape.element.size()
+    };
+    let has_short_rows = rhs.sizes_of(&rhs_free).iter().product::<usize>() <= SHORT_ROW;
+    if depth <= SHORT_ROW && fills_lanes(matrix, axis)
+        || depth <= 2 * SHORT_ROW && has_short_rows && lhs_free.last().is_some_and(|&axis| fills_lanes(lhs, axis))
+    {
+        return Some(usize::MAX);
+    }
+    (axis + 1 == matrix.rank() && columns >= 3).then_some(())?;
     if instruction.shape().count() == columns && (depth <= INLINE_DEPTH || columns >= 32) {
         return Some(INLINE_MATRIX_ELEMENTS);
     }

@@ -98,6 +98,52 @@ fn a_loop_on_many_independent_rows_is_one_vector_function() {
     assert_eq!(fused(&repeated(&[1000, 3], row_sums)), [Op::Fusion(FusionKind::Loop)]);
 }
 
+/// The values in the code of a loop that adds each row of a table to the row before.
+fn code_size_of_scan(trips: usize, members: usize) -> usize {
+    let shapes = [Shape::scalar(ElementType::S32), floats(&[1, members]), floats(&[trips, members])];
+    let on_state = |results: &dyn Fn(&mut Builder, [Value; 3]) -> Vec<Value>| {
+        let mut b = Builder::new();
+        let state = shapes.clone().map(|shape| b.parameter(shape));
+        let results = results(&mut b, state);
+        Arc::new(b.finish(&results).unwrap())
+    };
+    let condition = on_state(&|b, [counter, ..]| {
+        let limit = b.splat_like(counter, trips as i64);
+        vec![b.compare(Direction::Lt, counter, limit)]
+    });
+    let body = on_state(&|b, [counter, total, table]| {
+        let [zero, one] = [0, 1].map(|number| b.splat_like(counter, number));
+        let row = b.dynamic_slice(table, &[counter, zero], &[1, members]);
+        let total = b.add(total, row);
+        vec![b.add(counter, one), total, b.dynamic_update_slice(table, total, &[counter, zero])]
+    });
+    let scan =
+        on_state(&|b, state| b.push_inferred(Op::While, &state, vec![condition.clone(), body.clone()], &[]).to_vec());
+    let fused = fuse(&scan).unwrap();
+    let native = fused.definition(fused.results()[0]);
+    let Op::Fusion(kind) = native.op else { panic!("the loop is not one function") };
+    lower(kind, &native.regions[0]).unwrap().stages[0].kernel.value_types.len()
+}
+
+#[test]
+fn a_short_scan_leaves_its_rows_in_memory_as_a_long_one_does() {
+    for members in [1, 200] {
+        assert_eq!(code_size_of_scan(50, members), code_size_of_scan(500, members));
+    }
+}
+
+#[test]
+fn a_shallow_dot_and_a_short_scan_are_generated_code() {
+    let mut b = Builder::new();
+    let (points, weights) = (b.parameter(floats(&[5000, 3])), b.parameter(floats(&[3, 4])));
+    let product = b.matmul(points, weights);
+    let scan = Op::Scan { axis: 1, reverse: false, combine: BinaryOp::Add };
+    let totals = b.push(scan, &[product], floats(&[5000, 4]));
+    let result = b.unary(UnaryOp::Tanh, totals);
+    let ops = fused(&b.finish(&[result]).unwrap());
+    assert!(ops.iter().all(|op| *op == Op::Fusion(FusionKind::Loop)), "{ops:?}");
+}
+
 #[test]
 fn independent_loops_run_side_by_side() {
     let flipped = |b: &mut Builder, x| b.push(Op::Reverse([0].into_iter().collect()), &[x], floats(&[2000]));

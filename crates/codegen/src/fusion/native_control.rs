@@ -7,7 +7,8 @@ use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op
 
 use crate::batch;
 use crate::classify::scalar_cost;
-use crate::scalar::storage::result_owners;
+use crate::scalar::residence::Residence;
+use crate::scalar::storage::{Placement, placements};
 use crate::scalar::{SMALL, lanes};
 
 /// The most scalar instructions for one operation. Beyond it a vector kernel or a library call is faster.
@@ -36,7 +37,7 @@ fn choice_cost(region: &Computation, instruction: &Instruction) -> usize {
 }
 
 /// The scalar instructions that control flow takes, and the number of its operations that compute.
-fn cost(instruction: &Instruction, in_lanes: bool) -> Option<(usize, usize)> {
+fn cost(instruction: &Instruction, residence: Residence, in_lanes: bool) -> Option<(usize, usize)> {
     let (mut total, mut operations) = (0, 0);
     if instruction.shapes.iter().any(|shape| shape.element == ElementType::Token) {
         return None;
@@ -44,7 +45,12 @@ fn cost(instruction: &Instruction, in_lanes: bool) -> Option<(usize, usize)> {
     for region in &instruction.regions {
         for inner in region.instructions() {
             let (own, count) = match inner.op {
-                Op::While | Op::Case => cost(inner, in_lanes)?,
+                Op::While | Op::Case => cost(inner, residence, in_lanes)?,
+                Op::DynamicSlice | Op::DynamicUpdateSlice if residence.is_large(region.shape(inner.operands[0])) => {
+                    let part =
+                        if inner.op == Op::DynamicSlice { inner.shape() } else { region.shape(inner.operands[1]) };
+                    (part.count() <= SMALL).then_some((part.count(), part.count().min(1)))?
+                }
                 _ => {
                     let own = scalar_cost(region, inner)?.saturating_add(if in_lanes {
                         choice_cost(region, inner)
@@ -81,20 +87,21 @@ fn wrap(builder: &Builder, instruction: &Instruction, returned: &[usize]) -> Res
 /// Whether a wrapped loop is best run with a member of its batch in each lane.
 fn suits_lanes(region: &Computation) -> bool {
     let Some(batch) = batch::find(region) else { return false };
-    let Some((total, operations)) = cost(batch.member.definition(batch.member.results()[0]), true) else {
+    let Some(Placement { residence, .. }) = lanes::placement(&batch) else { return false };
+    let Some((total, operations)) = cost(batch.member.definition(batch.member.results()[0]), residence, true) else {
         return false;
     };
-    let is_stream = |(shape, stride): &(&Shape, &Option<usize>)| shape.count() > SMALL && stride.is_some();
+    let is_stream = |(shape, stride): &(&Shape, &Option<usize>)| residence.is_large(shape) && stride.is_some();
     let streams = batch.member.parameter_shapes().zip(&batch.strides).filter(is_stream).count();
     (batch.size >= LANES || total <= LANES * operations)
         && (batch.size < STREAMING_BATCH || total > STREAMING_COST * streams)
-        && lanes::can_run(&batch)
 }
 
 fn suits_scalars(region: &Computation) -> bool {
-    cost(region.definition(region.results()[0]), false)
+    placements(region)
+        .next()
+        .and_then(|placement| cost(region.definition(region.results()[0]), placement.residence, false))
         .is_some_and(|(total, operations)| total <= LOOP_COST + THUNK_COST * operations)
-        && result_owners(region).is_some()
 }
 
 /// Adds the fusion and returns the instruction's results, or returns `None` if it does not qualify.

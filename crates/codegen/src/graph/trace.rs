@@ -190,15 +190,14 @@ impl<'a> Tracer<'a> {
         guard: Guard,
     ) -> Result<NodeId> {
         let mut source: Index = index.iter().cloned().collect();
-        let mut result = None;
+        let (mut result, mut position) = (None, index[axis].clone());
         for &operand in &instruction.operands {
             let size = self.dims(operand)[axis];
-            let inside = self.graph.within(&source[axis], size);
+            let inside = self.graph.within(&position, size);
             // Where a piece of one position is needed, that position is known.
-            let mut own = source.clone();
-            own[axis] = source[axis].scaled((size > 1).into());
-            result = self.element_or(operand, &own, (guard, inside), result)?;
-            source[axis] = source[axis].shifted(-(size as i64));
+            source[axis] = position.scaled((size > 1).into());
+            result = self.element_or(operand, &source, (guard, inside), result)?;
+            position = position.shifted(-(size as i64));
         }
         Ok(result.unwrap_or_else(|| self.graph.constant(instruction.shape().element, 0)))
     }

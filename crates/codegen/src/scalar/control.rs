@@ -3,8 +3,8 @@
 use pjrt_cpu_ir::{ElementType, Instruction, Result, Shape};
 use pjrt_cpu_kernel_ir::{Builder, Comparison, Type};
 
-use super::{SMALL, Storages, elements, run};
-use crate::graph::{Lanes, Storage};
+use super::{Mode, Storages, elements, run};
+use crate::graph::Storage;
 use crate::number::{Number, Variable};
 
 /// An array that crosses the edge of a loop or a branch.
@@ -40,11 +40,11 @@ pub(super) fn while_loop(
     b: &mut Builder,
     instruction: &Instruction,
     operands: &[Storage],
-    lanes: Option<Lanes>,
+    mode: Mode,
 ) -> Result<Storages> {
     let (condition, body) = (&instruction.regions[0], &instruction.regions[1]);
     let carry = |(k, (operand, shape)): (usize, (&Storage, &Shape))| {
-        let stays = shape.count() > SMALL && !matches!(operand, Storage::Registers(_));
+        let stays = mode.residence.is_large(shape) && !matches!(operand, Storage::Registers(_));
         if stays || body.passes_on(k) {
             return Carried::Fixed(operand.clone());
         }
@@ -54,24 +54,19 @@ pub(super) fn while_loop(
     let state: Vec<Carried> = operands.iter().zip(&instruction.shapes).enumerate().map(carry).collect();
     b.begin_block();
     let current = Carried::read_all(b, &state);
-    let goes_on = run(b, condition, &current, lanes)?[0].get(b, ElementType::Pred, 0);
+    let goes_on = run(b, condition, &current, mode)?[0].get(b, ElementType::Pred, 0);
     b.begin_block();
-    let next = run(b, body, &current, lanes)?;
+    let next = run(b, body, &current, mode)?;
     state.iter().zip(&next).zip(&instruction.shapes).for_each(|((carried, next), shape)| carried.write(b, next, shape));
     b.end_while(goes_on.real);
     Ok(Carried::read_all(b, &state))
 }
 
-pub(super) fn case(
-    b: &mut Builder,
-    instruction: &Instruction,
-    operands: &[Storage],
-    lanes: Option<Lanes>,
-) -> Result<Storages> {
+pub(super) fn case(b: &mut Builder, instruction: &Instruction, operands: &[Storage], mode: Mode) -> Result<Storages> {
     let chosen = operands[0].get(b, ElementType::S32, 0).real;
     let zeros = |shape: &Shape| {
         let zeros = (0..shape.count())
-            .take_while(|_| shape.count() <= SMALL)
+            .take_while(|_| !mode.residence.is_large(shape))
             .map(|_| Number::constant(b, shape.element, 0))
             .collect();
         Carried::variables(b, zeros)
@@ -84,12 +79,12 @@ pub(super) fn case(
         let taken = b.compare(if number == last { Comparison::LeUnsigned } else { Comparison::Eq }, own, chosen);
         let arm = b.begin_arm();
         for ((result, storage), shape) in
-            results.iter_mut().zip(run(b, branch, &operands[1..], lanes)?).zip(&instruction.shapes)
+            results.iter_mut().zip(run(b, branch, &operands[1..], mode)?).zip(&instruction.shapes)
         {
-            if shape.count() <= SMALL {
-                result.write(b, &storage, shape);
-            } else {
+            if mode.residence.is_large(shape) {
                 *result = Carried::Fixed(storage);
+            } else {
+                result.write(b, &storage, shape);
             }
         }
         let then = b.end_arm(arm);

@@ -3,8 +3,9 @@
 use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
 use pjrt_cpu_kernel_ir::{Builder, IndexOp};
 
-use super::storage::result_owners;
-use super::{SMALL, Storages, elements, run, runs_in_lanes, steps, tracer};
+use super::residence::Residence;
+use super::storage::{Placement, placements};
+use super::{Mode, SMALL, Storages, elements, run, runs_in_lanes, steps, tracer};
 use crate::batch::{self, Batch};
 use crate::classify::likely_trips;
 use crate::graph::{Emitter, Lanes, Storage};
@@ -13,12 +14,12 @@ use crate::{InPlace, Lowered, Stage};
 /// A thread's share of the batch fills the widest vectors.
 const SHARE: usize = 16;
 
-/// Whether every large array that the member's code updates is its own, and is written at one place by all lanes.
-pub(crate) fn can_run(batch: &Batch) -> bool {
+/// Every large array that the member's code updates must be its own, and be written at one place by all lanes.
+pub(crate) fn placement(batch: &Batch) -> Option<Placement> {
     let own = &batch.strides[batch.member.parameters().len()..];
     let is_own = |(owner, stride): (&Option<usize>, &Option<usize>)| owner.is_none() || stride.is_some();
-    result_owners(&batch.member).is_some_and(|owners| owners.iter().zip(own).all(is_own))
-        && stays_in_step(&batch.member)
+    stays_in_step(&batch.member).then_some(())?;
+    placements(&batch.member).find(|placement| placement.owners.iter().zip(own).all(is_own))
 }
 
 fn stays_in_step(computation: &Computation) -> bool {
@@ -31,8 +32,8 @@ fn stays_in_step(computation: &Computation) -> bool {
 
 /// Lowers a loop fusion that is one `while`.
 pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
-    let found = batch::find(region).and_then(|batch| Some((result_owners(&batch.member)?, batch)));
-    let (owners, Batch { size, member, strides }) =
+    let found = batch::find(region).and_then(|batch| Some((placement(&batch)?, batch)));
+    let (Placement { residence, owners }, Batch { size, member, strides }) =
         found.ok_or_else(|| Error::internal("a loop has lost its batch"))?;
     let (mut b, operand_count) = (Builder::new(), member.parameters().len());
     let share = (b.index(IndexOp::Begin), b.index(IndexOp::End));
@@ -44,14 +45,14 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
     let argument = |(operand, shape): (usize, &Shape)| {
         let result = owners.iter().position(|&owner| owner == Some(operand));
         match place(&mut b, result.map_or(operand, |result| operand_count + result)) {
-            own @ Storage::Batched { .. } if shape.count() <= SMALL => {
+            own @ Storage::Batched { .. } if !residence.is_large(shape) => {
                 Storage::Registers(elements(&mut b, &own, shape).into())
             }
             storage => storage,
         }
     };
     let arguments: Vec<Storage> = member.parameter_shapes().enumerate().map(argument).collect();
-    let results = run(&mut b, &member, &arguments, Some(lanes))?;
+    let results = run(&mut b, &member, &arguments, Mode { residence, lanes: Some(lanes) })?;
     let mut in_place = Vec::new();
     for (result, (storage, shape)) in results.iter().zip(member.result_shapes()).enumerate() {
         let stride = strides[operand_count + result];
@@ -82,11 +83,12 @@ pub(super) fn update(
     computation: &Computation,
     instruction: &Instruction,
     operands: Storages,
+    residence: Residence,
     lanes: Lanes,
 ) -> Result<Storages> {
-    let target = |(operand, shape): (&Storage, &Shape)| match shape.count() {
-        ..=SMALL => Storage::Registers(elements(b, operand, shape).into()),
-        _ => operand.clone(),
+    let target = |(operand, shape): (&Storage, &Shape)| match residence.is_large(shape) {
+        true => operand.clone(),
+        false => Storage::Registers(elements(b, operand, shape).into()),
     };
     let results: Storages = operands.iter().zip(&instruction.shapes).map(target).collect();
     let buffers: Vec<Storage> = operands.iter().chain(&results).cloned().collect();

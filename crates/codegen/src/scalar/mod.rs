@@ -5,12 +5,15 @@
 
 mod control;
 pub(crate) mod lanes;
+pub(crate) mod residence;
 pub(crate) mod storage;
 
 use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape, Value};
 use pjrt_cpu_kernel_ir::{Builder, IndexOp, Kernel};
 use smallvec::SmallVec;
 
+use self::residence::Residence;
+use self::storage::Placement;
 use crate::graph::{Affine, Emitter, Lanes, Node, Storage, Store, Tracer};
 use crate::number::Number;
 use crate::{InPlace, Lowered, Stage, arithmetic};
@@ -24,16 +27,23 @@ const BODY_ELEMENTS: usize = 4096;
 
 type Storages = SmallVec<[Storage; 2]>;
 
+/// What holds for all the code of one kernel.
+#[derive(Clone, Copy)]
+struct Mode {
+    residence: Residence,
+    lanes: Option<Lanes>,
+}
+
 pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
-    let owners =
-        storage::result_owners(region).ok_or_else(|| Error::internal("a scalar fusion copies a large array"))?;
+    let Placement { residence, owners } =
+        storage::placements(region).next().ok_or_else(|| Error::internal("a scalar fusion copies a large array"))?;
     let (mut b, operand_count) = (Builder::new(), region.parameters().len());
     let argument = |operand| {
         let result = owners.iter().position(|&owner| owner == Some(operand));
         Storage::Memory(b.index(IndexOp::Buffer(result.map_or(operand, |result| operand_count + result))))
     };
     let arguments: Vec<Storage> = (0..operand_count).map(argument).collect();
-    let results = run(&mut b, region, &arguments, None)?;
+    let results = run(&mut b, region, &arguments, Mode { residence, lanes: None })?;
 
     // Everything is read before anything is written, so a small result may replace any small operand.
     let small = results.iter().zip(region.result_shapes()).enumerate().filter(|(result, _)| owners[*result].is_none());
@@ -47,7 +57,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         let fitting = region
             .parameter_shapes()
             .enumerate()
-            .filter(|(_, operand)| operand.count() <= SMALL && operand.bytes() == shape.bytes());
+            .filter(|(_, operand)| !residence.is_large(operand) && operand.bytes() == shape.bytes());
         in_place[result] = InPlace::May(fitting.map(|(operand, _)| operand).collect());
     }
     let kernel = b.finish(0);
@@ -83,7 +93,7 @@ pub(crate) fn runs_in_lanes(region: &Computation) -> bool {
 /// Runs the body of a reduction or a scatter on scalars.
 pub(crate) fn call(b: &mut Builder, region: &Computation, arguments: &[Number]) -> Result<Vec<Number>> {
     let arguments: Vec<Storage> = arguments.iter().map(|&number| Storage::Registers([number].into())).collect();
-    let results = run(b, region, &arguments, None)?;
+    let results = run(b, region, &arguments, Mode { residence: Residence::USUAL, lanes: None })?;
     Ok(results.iter().zip(region.result_shapes()).map(|(result, shape)| result.get(b, shape.element, 0)).collect())
 }
 
@@ -91,7 +101,7 @@ fn elements(b: &mut Builder, storage: &Storage, shape: &Shape) -> Vec<Number> {
     (0..shape.count()).map(|position| storage.get(b, shape.element, position)).collect()
 }
 
-fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage], lanes: Option<Lanes>) -> Result<Storages> {
+fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage], mode: Mode) -> Result<Storages> {
     let mut values: Vec<Storages> = Vec::with_capacity(computation.instructions().len());
     let find = |values: &[Storages], value: &Value| values[value.instruction()][value.result()].clone();
     for instruction in computation.instructions() {
@@ -99,9 +109,9 @@ fn run(b: &mut Builder, computation: &Computation, arguments: &[Storage], lanes:
         values.push(match &instruction.op {
             Op::Parameter(index) => Storages::from_elem(arguments[*index].clone(), 1),
             Op::Reshape | Op::Barrier => operands,
-            Op::While => control::while_loop(b, instruction, &operands, lanes)?,
-            Op::Case => control::case(b, instruction, &operands, lanes)?,
-            _ => compute(b, computation, instruction, Value::new(values.len(), 0), operands, lanes)
+            Op::While => control::while_loop(b, instruction, &operands, mode)?,
+            Op::Case => control::case(b, instruction, &operands, mode)?,
+            _ => compute(b, computation, instruction, Value::new(values.len(), 0), operands, mode)
                 .map_err(|error| error.context(instruction.describe()))?,
         });
     }
@@ -114,16 +124,16 @@ fn compute(
     instruction: &Instruction,
     value: Value,
     mut operands: Storages,
-    lanes: Option<Lanes>,
+    Mode { residence, lanes }: Mode,
 ) -> Result<Storages> {
     let shape = instruction.shape();
     let is_constant = |start: &Value| matches!(computation.definition(*start).op, Op::Constant(_));
     match instruction.op {
-        Op::DynamicUpdateSlice if shape.count() <= SMALL && instruction.operands[2..].iter().all(is_constant) => {}
+        Op::DynamicUpdateSlice if !residence.is_large(shape) && instruction.operands[2..].iter().all(is_constant) => {}
         Op::DynamicUpdateSlice | Op::Scatter(_) => {
             return match lanes {
-                Some(lanes) => lanes::update(b, computation, instruction, operands, lanes),
-                None => update(b, computation, instruction, operands),
+                Some(lanes) => lanes::update(b, computation, instruction, operands, residence, lanes),
+                None => update(b, computation, instruction, operands, residence),
             };
         }
         Op::DynamicSlice | Op::Gather(_) if lanes.is_none() => {
@@ -196,9 +206,10 @@ fn update(
     computation: &Computation,
     instruction: &Instruction,
     operands: Storages,
+    residence: Residence,
 ) -> Result<Storages> {
     let target = |(operand, shape): (&Storage, &Shape)| match operand {
-        Storage::Memory(_) if shape.count() > SMALL => operand.clone(),
+        Storage::Memory(_) if residence.is_large(shape) => operand.clone(),
         _ => Storage::Memory(Storage::Registers(elements(b, operand, shape).into()).pointer(b, shape.element)),
     };
     let results: Storages = operands.iter().zip(&instruction.shapes).map(target).collect();

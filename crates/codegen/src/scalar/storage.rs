@@ -2,7 +2,7 @@
 
 use pjrt_cpu_ir::{Computation, Instruction, Op, Shape, Value};
 
-use super::SMALL;
+use super::residence::Residence;
 
 /// A large array: the parameter whose buffer holds it, and which contents of that buffer it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,25 +13,43 @@ struct Held {
 
 /// The version that each parameter's buffer holds now.
 #[derive(Clone)]
-struct Buffers(Vec<u32>);
+struct Buffers {
+    versions: Vec<u32>,
+    residence: Residence,
+}
 
-/// For each result that is large, the parameter whose buffer it is in. `None` if the computation needs a copy: it
-/// makes a large array, reads one after updating it, or moves one to another place in a loop's state. An updated
-/// buffer must be a result exactly once, for nothing else makes it safe to write.
-pub(crate) fn result_owners(computation: &Computation) -> Option<Vec<Option<usize>>> {
-    let mut buffers = Buffers(vec![0; computation.parameters().len()]);
-    let held = |(parameter, shape): (usize, &Shape)| (shape.count() > SMALL).then_some(Held { parameter, version: 0 });
+/// Where the arrays of scalar code are.
+pub(crate) struct Placement {
+    pub residence: Residence,
+    /// For each result that is large, the parameter whose buffer it is in.
+    pub owners: Vec<Option<usize>>,
+}
+
+/// The ways to place a computation's arrays, the best first.
+pub(crate) fn placements(computation: &Computation) -> impl Iterator<Item = Placement> {
+    let has_loop = computation.instructions().iter().any(|instruction| instruction.op == Op::While);
+    let residences = has_loop.then(|| Residence::fewest(computation)).into_iter().chain([Residence::USUAL]);
+    residences.filter_map(|residence| Some(Placement { residence, owners: result_owners(computation, residence)? }))
+}
+
+/// `None` if the computation needs a copy: it makes a large array, reads one after updating it, or moves one to another
+/// place in a loop's state. An updated buffer must be a result exactly once, for nothing else makes it safe to write.
+fn result_owners(computation: &Computation, residence: Residence) -> Option<Vec<Option<usize>>> {
+    let mut buffers = Buffers { versions: vec![0; computation.parameters().len()], residence };
+    let held =
+        |(parameter, shape): (usize, &Shape)| residence.is_large(shape).then_some(Held { parameter, version: 0 });
     let arguments: Vec<_> = computation.parameter_shapes().enumerate().map(held).collect();
     let owners: Vec<_> =
         buffers.run(computation, &arguments)?.iter().map(|held| held.map(|held| held.parameter)).collect();
     let claims = |parameter| owners.iter().filter(|&&owner| owner == Some(parameter)).count();
-    let sound = buffers.0.iter().enumerate().all(|(parameter, &version)| claims(parameter) == usize::from(version > 0));
+    let sound =
+        buffers.versions.iter().enumerate().all(|(parameter, &version)| claims(parameter) == usize::from(version > 0));
     sound.then_some(owners)
 }
 
 impl Buffers {
     fn current(&self, parameter: usize) -> Held {
-        Held { parameter, version: self.0[parameter] }
+        Held { parameter, version: self.versions[parameter] }
     }
 
     fn run(&mut self, computation: &Computation, arguments: &[Option<Held>]) -> Option<Vec<Option<Held>>> {
@@ -47,13 +65,15 @@ impl Buffers {
                     let (targets, others) = operands.split_at(instruction.shapes.len());
                     // A few updates may still have many indices, which only must not be overwritten on the way.
                     others.iter().all(|other| other.is_none() || !targets.contains(other)).then_some(())?;
-                    targets.iter().flatten().for_each(|held| self.0[held.parameter] += 1);
+                    targets.iter().flatten().for_each(|held| self.versions[held.parameter] += 1);
                     targets.iter().map(|held| held.map(|held| Held { version: held.version + 1, ..held })).collect()
                 }
                 _ => vec![None; instruction.shapes.len()],
             };
-            let placed =
-                results.iter().zip(&instruction.shapes).all(|(held, shape)| held.is_some() == (shape.count() > SMALL));
+            let placed = results
+                .iter()
+                .zip(&instruction.shapes)
+                .all(|(held, shape)| held.is_some() == self.residence.is_large(shape));
             placed.then_some(())?;
             values.push(results);
         }
@@ -67,9 +87,9 @@ impl Buffers {
     }
 
     fn while_loop(&mut self, instruction: &Instruction, state: &[Option<Held>]) -> Option<Vec<Option<Held>>> {
-        let before = self.0.clone();
+        let before = self.versions.clone();
         self.run(&instruction.regions[0], state)?;
-        (self.0 == before).then_some(())?;
+        (self.versions == before).then_some(())?;
         let next = self.run(&instruction.regions[1], state)?;
         let stays = |(old, new): (&Option<Held>, &Option<Held>)| {
             old.map(|held| held.parameter) == new.map(|held| held.parameter)
@@ -85,7 +105,7 @@ impl Buffers {
             let results: Vec<_> =
                 own.run(branch, arguments)?.iter().map(|held| held.map(|held| held.parameter)).collect();
             (*owners.get_or_insert_with(|| results.clone()) == results).then_some(())?;
-            self.0.iter_mut().zip(own.0).for_each(|(version, own)| *version = own.max(*version));
+            self.versions.iter_mut().zip(own.versions).for_each(|(version, own)| *version = own.max(*version));
         }
         Some(owners?.into_iter().map(|owner| owner.map(|parameter| self.current(parameter))).collect())
     }

@@ -5,6 +5,7 @@ mod computed_matrix;
 mod loop_matrices;
 mod loop_outputs;
 mod loop_state;
+mod scan;
 mod select_and_scatter;
 mod symmetric;
 mod tiny_linalg;
@@ -12,14 +13,12 @@ mod updates;
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, ElementType, Instruction, Op, Region, Result, Value, ValueMap, Values};
+use pjrt_cpu_ir::{Builder, Computation, Instruction, Op, Region, Result, Value, ValueMap, Values};
 use rustc_hash::FxHashMap;
 
+use self::scan::Scan;
 use super::native_control;
-use crate::classify::{SHORT_ROW, library_scans};
-
-/// A float scan longer than this goes to the library, whose sums are blocked, even if it must be transposed.
-const LONG_SCAN: usize = 4096;
+use crate::classify::SHORT_ROW;
 
 pub(super) fn prepare(computation: &Computation) -> Result<Computation> {
     Preparer::default().computation(computation, true)
@@ -75,7 +74,9 @@ impl Preparer {
         let single = |value| Ok(Values::from_slice(&[value]));
         match &instruction.op {
             Op::Bitcast => single(bitcast::expand(builder, operands[0], instruction.shape(), has_thunks)?),
-            Op::Scan { axis, .. } => single(scan(builder, &instruction.op, operands[0], *axis)),
+            &Op::Scan { axis, reverse, combine } => {
+                single(Scan { axis, reverse, combine }.add(builder, operands[0], has_thunks))
+            }
             Op::SelectAndScatter(window) => {
                 single(select_and_scatter::expand(builder, &self.with_regions(instruction, false)?, window, operands)?)
             }
@@ -154,27 +155,4 @@ fn stack_last(builder: &mut Builder, operand: Value, permutation: &[usize]) -> O
     let pieces: Values =
         stack.operands.clone().into_iter().map(|piece| builder.transpose(piece, permutation)).collect();
     Some(builder.concatenate(&pieces, permutation.len() - 1))
-}
-
-/// Widens a scan's elements, and moves its axis last, where that is needed for accuracy or lets the library run it.
-fn scan(builder: &mut Builder, op: &Op, operand: Value, axis: usize) -> Value {
-    let shape = builder.shape(operand).clone();
-    let wide = match shape.element {
-        element if element.bits() >= 32 || element == ElementType::Pred => element,
-        element if element.is_float() => ElementType::F32,
-        _ => ElementType::S32,
-    };
-    let moves = wide.is_float() && shape.dims[axis] > LONG_SCAN && !library_scans(&shape.with_element(wide), axis);
-    let last = if moves { shape.rank() - 1 } else { axis };
-    let mut swap: Vec<usize> = (0..shape.rank()).collect();
-    swap.swap(axis, last);
-    let widened = builder.convert(operand, wide);
-    let input = builder.transpose(widened, &swap);
-    let mut op = op.clone();
-    if let Op::Scan { axis, .. } = &mut op {
-        *axis = last;
-    }
-    let scanned = builder.push_inferred(op, &[input], Vec::new(), &[])[0];
-    let restored = builder.transpose(scanned, &swap);
-    builder.convert(restored, shape.element)
 }

@@ -18,6 +18,8 @@ const DOT_TILE_BYTES: usize = 128 << 10;
 const DOT_ROWS: usize = 64;
 /// Dots join only if there are tiles enough to share among threads, for inside a tile they have one.
 const FEWEST_DOT_TILES: usize = 8;
+/// A reduction of a few elements needs tiles only if vectors can run along the axes after it.
+const SHORTEST_MIXED_ROW: usize = 64;
 /// No cache holds more, and it bounds the search for a divisor.
 const MOST_TILE_ROWS: usize = 1 << 17;
 
@@ -28,12 +30,13 @@ pub(super) struct Group {
     pub members: Vec<usize>,
 }
 
-/// Whether an instruction reduces an array that is too large for the cache, along more than short rows.
+/// Whether an instruction reduces an array that is too large for the cache, other than within short rows.
 pub(super) fn may_be_seed(computation: &Computation, instruction: &Instruction) -> bool {
-    let input = || computation.shape(instruction.operands[0]);
-    matches!(instruction.op, Op::Reduce(_))
-        && input().bytes() >= SMALLEST_ARRAY
-        && input().count() > SHORT_ROW * instruction.shape().count()
+    let Op::Reduce(axes) = &instruction.op else { return false };
+    let input = computation.shape(instruction.operands[0]);
+    let row = || axes.iter().min().map_or(1, |&first| input.dims[first..].iter().product());
+    input.bytes() >= SMALLEST_ARRAY
+        && (input.count() > SHORT_ROW * instruction.shape().count() || row() >= SHORTEST_MIXED_ROW)
 }
 
 /// The group around such a reduction, from among the steps of a window, if it gains from tiles.
