@@ -1,68 +1,72 @@
-//! The method for a few dozen rows times a large matrix, whose packing would take as long as several tiles.
+//! The method for up to a few hundred rows, whose right operand would take as long to pack as several tiles to multiply.
 //!
-//! A piece is a short stretch of one panel. The first tile reads it where it lies, and packs it on the way for the others.
+//! A piece is a stretch of one panel. The first tile reads it where it lies, and packs it on the way for the others.
+//! The left rows of a *band* of pieces stay in the second-level cache.
 
 use std::ops::Range;
 
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Steps, Table};
-use super::{Block, Grain, Grid, Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
+use super::team::claim_granule;
+use super::{Block, Grain, Grid, Member, Method, Offer, Relay, Tools, float_sizes, has_large_cache, row_vectors};
 use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense};
 use crate::micro::Kernel;
-use crate::micro::lookahead::{Fetcher, Meanwhile};
+use crate::micro::lookahead::{Fetcher, Meanwhile, TURN_STEPS};
 use crate::micro::pack::Pack;
 use crate::micro::tile::{Panels, TILE_ROWS, Tile, TileCalls};
 use crate::problem::Problem;
 
-/// More rows hide the packing of the tiled method, whose deeper pieces pass over the results less often.
-const MOST_ROWS: usize = 112;
-/// The results of one block of columns, which must stay in the second-level cache.
-const RESULT_BYTES: usize = 256 << 10;
 /// A larger matrix is likely far from the core. Fetching a smaller one ahead costs more than it saves.
 const NEAR_BYTES: usize = 2 << 20;
-/// The steps between two shares of that fetching.
-const TURN_STEPS: usize = 16;
-/// A shorter sum does not repay the calls for each panel.
-const FEWEST_STEPS: usize = 32;
+/// Fewer rows wait for such a matrix, whose short runs come slowly.
+const HIDING_ROWS: usize = 28;
+/// Only the last tiles fetch the next piece, lest it leave the cache again.
+const FETCHING_TILES: usize = 9;
+/// Left steps so far apart share few cache sets, and are better packed.
+const CROWDED_LHS_STEP: usize = 2048;
+
+/// The most rows, and the most steps of a piece.
+fn limits(tools: Tools) -> [usize; 2] {
+    if has_large_cache(tools) { [300, 800] } else { [112, 256] }
+}
 
 fn is_far(problem: &Problem, tools: Tools) -> bool {
     let [batch, _, columns, depth] = problem.sizes();
     (batch * columns).saturating_mul(depth) > NEAR_BYTES / tools.rhs_size()
 }
 
-/// A piece that stays in the first-level cache leaves the way to the second free for fetching the next.
-fn piece_depth(problem: &Problem, tools: Tools) -> usize {
-    if is_far(problem, tools) && has_large_cache(tools) { 128 } else { 256 }
-}
-
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     tools.source.packing_tile?;
-    let step = problem.depth.last()?.stride;
-    let suits = (TILE_ROWS..=MOST_ROWS).contains(&count(&problem.rows))
+    let (step, [most_rows, piece_depth]) = (problem.depth.last()?.stride, limits(tools));
+    let suits = (TILE_ROWS..=most_rows).contains(&count(&problem.rows))
         && count(&problem.columns) >= tools.kernels.panel_width()
-        && count(&problem.depth) >= FEWEST_STEPS
+        && count(&problem.depth) >= TURN_STEPS
+        && step.lhs.unsigned_abs() < CROWDED_LHS_STEP
         && is_dense(&problem.columns, tools.rhs_size(), |stride| stride.rhs)
         && even_suffix(&problem.depth, step.rhs, |stride| stride.rhs) == problem.depth.len();
     suits.then_some(())?;
     let ([batch, rows, _, depth], vectors) = (float_sizes(problem), row_vectors(problem, tools));
-    let (panels, pieces) =
-        (vectors / tools.kernels.tile_vectors as f64, (depth / piece_depth(problem, tools) as f64).ceil());
-    let reading = if is_far(problem, tools) { 2.5 } else { 1.0 };
+    let (panels, bands) = (vectors / tools.kernels.tile_vectors as f64, (depth / piece_depth as f64).ceil());
+    let reading = if is_far(problem, tools) && count(&problem.rows) < HIDING_ROWS { 4.0 } else { 1.0 };
     let steps = depth * vectors * ((rows / 2.0).ceil() + reading);
-    let cycles = batch * (200.0 + steps + pieces * (rows * vectors * 0.5 + panels.ceil() * 150.0));
+    let cycles = batch * (200.0 + steps + bands * (rows * vectors * 0.5 + panels.ceil() * 150.0));
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
 }
 
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
+    let ([_, piece_depth], step) = (limits(tools), problem.depth.last().map(|axis| axis.stride).unwrap_or_default());
+    let tile_cycles = TILE_ROWS / 2 * tools.kernels.tile_vectors * piece_depth.min(count(&problem.depth));
     Box::new(Streamed {
         tools,
         packing_tile: tools.source.packing_tile.expect("the offer found the kernel"),
-        depth: Depth::new(&problem.depth, piece_depth(problem, tools)),
-        piece_depth: piece_depth(problem, tools),
-        step: problem.depth.last().map_or(0, |axis| axis.stride.rhs),
+        depth: Depth::new(&problem.depth, piece_depth),
+        row_granule: claim_granule(tile_cycles),
+        step: step.rhs,
         second_row: tools.second_row(problem),
-        is_far: is_far(problem, tools),
+        // A transposed left operand needs the miss buffers for itself.
+        fetches: is_far(problem, tools) && step.lhs == tools.word() as isize,
+        is_regular: is_dense(&problem.depth, tools.word(), |stride| stride.lhs),
     })
 }
 
@@ -70,34 +74,60 @@ struct Streamed {
     tools: Tools,
     packing_tile: Kernel<Tile>,
     depth: Depth,
-    piece_depth: usize,
+    row_granule: usize,
     /// The bytes between the steps of the right operand.
     step: isize,
     second_row: isize,
-    is_far: bool,
+    /// Whether each piece is fetched during the one before.
+    fetches: bool,
+    /// Whether the steps of the left operand are consecutive.
+    is_regular: bool,
+}
+
+/// The pieces that lie side by side in a block.
+struct Band<'a> {
+    grid: &'a Grid,
+    block: &'a Block,
+    depth: Range<usize>,
+    at: Pointers,
+    steps: Steps<'a>,
+    /// Room for one piece.
+    packed: *mut u8,
 }
 
 impl Method for Streamed {
     fn grain(&self) -> Grain {
         let columns = self.tools.kernels.panel_width();
-        Grain { columns, row_overhead: 2 * TILE_ROWS, column_overhead: columns / 4, stage_columns: None }
+        Grain { columns, row_overhead: 2 * TILE_ROWS, column_overhead: columns / 2, stage_columns: Some(usize::MAX) }
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
-        let (word, width) = (self.tools.word(), self.tools.kernels.panel_width());
-        let column_limit = (RESULT_BYTES / (block.rows.len() * word)).next_multiple_of(width);
-        let column_block = even_block(block.columns.len(), column_limit, width);
-        let depth_block = even_block(block.depth.len(), self.piece_depth, 1);
-        let (mut packed, mut spare) = (Scratch::<u8>::new(depth_block * width * word)?, Table::default());
+        // SAFETY: the caller's promise.
+        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default(), Member::ALONE) }
+    }
+
+    unsafe fn compute_in_relay(
+        &self,
+        grid: &Grid,
+        at: Pointers,
+        block: &Block,
+        _: &mut Relay,
+        mut member: Member<'_>,
+    ) -> Result<(), OutOfMemory> {
+        let (width, band_depth) =
+            (self.tools.kernels.panel_width(), even_block(block.depth.len(), limits(self.tools)[1], 1));
+        let mut packed = Scratch::<u8>::new(band_depth.min(block.depth.len()) * width * self.tools.word())?;
+        let mut spare = Table::default();
         for matrix in grid.batch.walk(block.batch.clone()) {
-            for columns in blocks(block.columns.clone(), column_block) {
-                for depth in blocks(block.depth.clone(), depth_block) {
-                    let (accumulate, later_steps) = (depth.start > block.depth.start, block.depth.end - depth.end);
-                    let steps = self.depth.steps(depth, &mut spare);
-                    let (at, rows) = (at + matrix + steps.origin, &block.rows);
-                    let band = Band { at, steps, rows, columns: &columns, accumulate, later_steps };
-                    // SAFETY: the caller's promise covers the band, and `packed` has room for a piece of it.
-                    unsafe { self.multiply_band(grid, band, packed.as_mut_ptr()) };
+            for depth in blocks(block.depth.clone(), band_depth) {
+                let steps = self.depth.steps(depth.clone(), &mut spare);
+                let band =
+                    Band { grid, block, depth, at: at + matrix + steps.origin, steps, packed: packed.as_mut_ptr() };
+                for columns in blocks(block.columns.clone(), width) {
+                    if let Some(claims) = member.next_stage(&block.rows, self.row_granule) {
+                        // SAFETY: the caller's promise covers the piece, and `packed` has room for it.
+                        unsafe { self.multiply_piece(&band, columns, claims) };
+                    }
                 }
             }
         }
@@ -105,54 +135,66 @@ impl Method for Streamed {
     }
 }
 
-/// The pieces that lie side by side.
-struct Band<'a> {
-    at: Pointers,
-    steps: Steps<'a>,
-    rows: &'a Range<usize>,
-    columns: &'a Range<usize>,
-    accumulate: bool,
-    /// The steps of the bands that follow.
-    later_steps: usize,
-}
-
 impl Streamed {
-    unsafe fn multiply_band(&self, grid: &Grid, band: Band<'_>, packed: *mut u8) {
-        let Band { at, steps, rows, accumulate, .. } = band;
-        let (kernels, size) = (self.tools.kernels, self.tools.rhs_size());
-        let (width, depth) = (kernels.panel_width(), steps.rhs.len());
-        let place = |column: usize, step: usize| {
-            at.rhs.wrapping_add(column * size).wrapping_offset(steps.rhs[0] + step as isize * self.step)
+    /// The element of the right operand in a column, so many steps into a band.
+    fn place(&self, band: &Band<'_>, column: usize, steps: usize) -> *const u8 {
+        let row = band.at.rhs.wrapping_offset(band.steps.rhs[0] + steps as isize * self.step);
+        row.wrapping_add(column * self.tools.rhs_size())
+    }
+
+    /// Fetches the piece after the one that ends at a column, in the time of so many tiles.
+    fn fetcher(&self, band: &Band<'_>, end: usize, tiles: usize) -> Fetcher {
+        let (Block { columns, depth, .. }, steps) = (band.block, band.depth.len());
+        let (next, next_steps) = match end < columns.end {
+            true => (self.place(band, end, 0), steps),
+            false => (self.place(band, columns.start, steps), steps.min(depth.end - band.depth.end)),
         };
-        let turns = (rows.len() / TILE_ROWS) * depth.div_ceil(TURN_STEPS);
-        for columns in blocks(band.columns.clone(), width) {
-            let (next, next_depth) = match columns.end < band.columns.end {
-                true => (place(columns.end, 0), depth),
-                false => (place(band.columns.start, depth), depth.min(band.later_steps)),
-            };
-            let (runs, run_step) =
-                if self.second_row == 0 { (next_depth, self.step) } else { (2 * next_depth, self.second_row) };
-            let fetch = || Meanwhile::Fetch(Fetcher::new(next, runs, run_step, width * size, turns));
-            let mut meanwhile = if self.is_far { fetch() } else { Meanwhile::Nothing };
-            let (first_column, column_count) = (columns.start, columns.len());
-            let depth_step = (width * kernels.word()) as isize;
-            let panels = Panels { start: packed, depth_step, panel_step: 0, columns, accumulate };
-            let mut calls = TileCalls::new(kernels, &panels, steps.lhs, Some(0));
-            calls.also_do(&mut meanwhile);
-            if self.is_far {
-                calls.shorten_turns(TURN_STEPS);
+        let (runs, run_step) = match self.tools.source.pairs_rows {
+            true => (2 * next_steps, self.second_row),
+            false => (next_steps, self.step),
+        };
+        let run_bytes = self.tools.kernels.panel_width() * self.tools.rhs_size();
+        Fetcher::new(next, runs, run_step, run_bytes, tiles * steps.div_ceil(TURN_STEPS))
+    }
+
+    unsafe fn multiply_piece(
+        &self,
+        band: &Band<'_>,
+        columns: Range<usize>,
+        claims: impl Iterator<Item = Range<usize>>,
+    ) {
+        let (&Band { grid, block, at, steps, packed, .. }, kernels) = (band, self.tools.kernels);
+        let all_tiles = block.rows.len() / TILE_ROWS;
+        let fetching_tiles = all_tiles.min(FETCHING_TILES);
+        let mut meanwhile = Meanwhile::Fetch(self.fetcher(band, columns.end, fetching_tiles));
+        let fetch_from =
+            if self.fetches { block.rows.start + (all_tiles - fetching_tiles) * TILE_ROWS } else { block.rows.end };
+
+        let (source, width) = (self.place(band, columns.start, 0), kernels.panel_width());
+        let (depth_step, accumulate) = ((width * kernels.word()) as isize, band.depth.start > block.depth.start);
+        let panels = Panels { start: packed, depth_step, panel_step: 0, columns, accumulate };
+        let mut calls = TileCalls::new(kernels, &panels, steps.lhs, Some(0));
+        if self.is_regular {
+            calls.use_regular(&kernels.regular_tile.dense);
+        }
+        let parts =
+            claims.flat_map(|rows| [rows.start..rows.end.min(fetch_from), rows.start.max(fetch_from)..rows.end]);
+        for (index, rows) in parts.filter(|rows| !rows.is_empty()).enumerate() {
+            if rows.start >= fetch_from {
+                calls.also_do(&mut meanwhile);
             }
-            let mut tiles = grid.row_tiles(rows.clone());
+            let mut tiles = grid.row_tiles(rows);
             // SAFETY: the caller's promise.
             unsafe {
-                if column_count == width
-                    && let Some((tile, rows)) = tiles.next_whole()
-                {
-                    let source = (place(first_column, 0), self.step, self.second_row);
-                    calls.multiply_and_pack(self.packing_tile, source, (at + tile).lhs, (at + tile).out, rows);
-                } else {
-                    let from = at.rhs.wrapping_add(first_column * size);
-                    (self.tools.source.pack_rows)(&Pack::rows(from, steps.rhs, self.second_row, column_count, packed));
+                if index == 0 {
+                    if let Some((tile, rows)) = (panels.columns.len() == width).then(|| tiles.next_whole()).flatten() {
+                        let source = (source, self.step, self.second_row);
+                        calls.multiply_and_pack(self.packing_tile, source, (at + tile).lhs, (at + tile).out, rows);
+                    } else {
+                        let from = source.wrapping_offset(-steps.rhs[0]);
+                        let pack = Pack::rows(from, steps.rhs, self.second_row, panels.columns.len(), packed);
+                        (self.tools.source.pack_rows)(&pack);
+                    }
                 }
                 while let Some((tile, rows, repeat)) = tiles.next(usize::MAX) {
                     calls.multiply((at + tile).lhs, (at + tile).out, rows, repeat);

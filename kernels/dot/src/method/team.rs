@@ -10,6 +10,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use pjrt_cpu_kernels_base::wait_until;
 
+use crate::micro::tile::TILE_ROWS;
+
 /// Preparing a stage takes about as long as so many rows, so a helper expects no fewer.
 const FEWEST_ROWS: usize = 18;
 /// A claim leaves so many of its size for each thread.
@@ -17,6 +19,12 @@ const CLAIMS_PER_THREAD: usize = 4;
 const NO_TASK: usize = usize::MAX;
 /// More rows than any task has.
 const GIVEN_UP: usize = usize::MAX / 2;
+
+/// The rows that are worth the stall of claiming them, if a tile takes so many cycles in each stage.
+pub(super) fn claim_granule(tile_cycles: usize) -> usize {
+    const CLAIMED_CYCLES: usize = 16_000;
+    CLAIMED_CYCLES.div_ceil(tile_cycles.max(1)) * TILE_ROWS
+}
 
 /// How far a task has come. Rows are numbered on from one stage to the next.
 #[derive(Default)]

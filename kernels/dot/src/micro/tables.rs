@@ -3,7 +3,7 @@
 use pjrt_cpu_kernels_base::Isa;
 
 use super::Kernel;
-use super::feed::Packing;
+use super::feed::{Packing, Regular};
 use super::lanewise::{Lanewise, LanewiseKernel};
 use super::pack::{Pack, PackAnyKernel, PackRowsKernel, TransposeKernel, Transposition};
 use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
@@ -46,6 +46,14 @@ pub struct SkinnyKernels {
     pub drain: Kernel<Drain>,
 }
 
+/// Tiles for whole panels that are packed, indexed by pairs of rows less one.
+pub struct RegularTiles {
+    /// For left rows whose steps are consecutive.
+    pub dense: [Kernel<Tile>; 3],
+    /// For packed left tiles.
+    pub packed: [Kernel<Tile>; 3],
+}
+
 pub struct WinogradKernels {
     pub input: Kernel<Transform>,
     pub gradient: Kernel<Transform>,
@@ -63,6 +71,7 @@ pub struct Kernels {
     pub tile_vectors: usize,
     /// Indexed by registers less one, whether the last register is partial, and pairs of rows less one.
     pub tile: [[[Kernel<Tile>; 3]; 2]; 4],
+    pub regular_tile: RegularTiles,
     /// Whether the operands' words mean the same, so that they may change places.
     pub commutes: bool,
     pub pack_any: Kernel<Pack>,
@@ -117,6 +126,14 @@ const fn tiles<M: Arithmetic, const N: usize>() -> [[Kernel<Tile>; 3]; 2] {
     [tile_heights::<M, N, false>(), tile_heights::<M, N, true>()]
 }
 
+const fn regular_tiles<M: Arithmetic, const N: usize>() -> RegularTiles {
+    let [two, four, _] = tile_heights::<M, N, false>();
+    RegularTiles {
+        dense: [two, four, M::call::<TileKernel<M, TILE_ROWS, N, false, Regular<1>>>],
+        packed: [two, four, M::call::<TileKernel<M, TILE_ROWS, N, false, Regular<TILE_ROWS>>>],
+    }
+}
+
 const fn tiny_row<M: Arithmetic, const DEPTH: usize>() -> [Kernel<Tiny>; TINY_LIMIT] {
     [
         M::call::<TinyKernel<M, DEPTH, 1>>,
@@ -140,6 +157,7 @@ const fn tiled_table<M: Arithmetic, Mover: Arithmetic<Register = M::Register>>(e
         tile_vectors: M::TILE_VECTORS,
         // Tiles wider than the registers allow are never used, and so need not be compiled.
         tile: if M::TILE_VECTORS == 4 { [one, two, tiles::<M, 3>(), tiles::<M, 4>()] } else { [one, two, two, two] },
+        regular_tile: if M::TILE_VECTORS == 4 { regular_tiles::<M, 4>() } else { regular_tiles::<M, 2>() },
         commutes: true,
         pack_any: Mover::call::<PackAnyKernel<Mover>>,
         transpose: Mover::call::<TransposeKernel<Mover>>,

@@ -14,6 +14,7 @@ use crate::axes::{Axis, Offsets, Pointers};
 use crate::simd::{Arithmetic, Register, Routine, prefetch};
 
 pub const TILE_ROWS: usize = 6;
+const UNROLLED_STEPS: usize = 4;
 
 /// The offsets of up to six rows of the left operand and the result. Spare left entries repeat a real row.
 #[derive(Clone, Copy, Default)]
@@ -50,7 +51,6 @@ pub struct Tile {
     lhs_depth: *const [isize],
     /// From a left row to the one that the next call reads, unless that and the result are in cache.
     lhs_ahead: Option<isize>,
-    turn_steps: usize,
     /// The cache lines of that row, and the rows of the result, that a whole tile asks for in each turn.
     lines_per_turn: usize,
     rows_per_turn: usize,
@@ -103,7 +103,6 @@ impl TileCalls {
             repeat: Axis::ONCE,
             lhs_depth,
             lhs_ahead,
-            turn_steps: TURN_STEPS,
             lines_per_turn,
             rows_per_turn,
             meanwhile: std::ptr::null_mut(),
@@ -125,9 +124,9 @@ impl TileCalls {
         }
     }
 
-    /// For much work meanwhile, which would stall the multipliers if it came in larger parts.
-    pub fn shorten_turns(&mut self, steps: usize) {
-        (self.tile.turn_steps, self.tile.rows_per_turn) = (steps, 1);
+    /// Lets whole tiles use kernels of [`Kernels::regular_tile`], whose demands the operands must meet.
+    pub fn use_regular(&mut self, kernels: &'static [Kernel<Tile>; 3]) {
+        self.whole.iter_mut().for_each(|whole| whole.kernels = kernels);
     }
 
     pub fn also_do(&mut self, meanwhile: &mut Meanwhile) {
@@ -258,7 +257,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
         // SAFETY: the caller promises that the tile, and what is packed meanwhile, are in bounds.
         unsafe {
             let (depth, mut out_rows) = (&*tile.lhs_depth, &(&*tile.rows).out[..]);
-            for turn in depth.chunks(tile.turn_steps) {
+            for turn in depth.chunks(TURN_STEPS) {
                 if !out_rows.is_empty() {
                     let now;
                     (now, out_rows) = out_rows.split_at(tile.rows_per_turn.min(out_rows.len()));
@@ -285,18 +284,36 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
         depth: &[isize],
         mut rhs: Cursor,
     ) -> Cursor {
-        for &offset in depth {
-            // SAFETY: the caller promises that the tile is in bounds.
-            unsafe {
-                let right = F::next::<N, PARTIAL>(&mut rhs);
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    let left = M::Register::splat(lhs[row].wrapping_offset(offset));
-                    for (index, sum) in sums.iter_mut().enumerate() {
-                        *sum = M::add_product(*sum, left, right[index]);
+        let mut rest = depth;
+        // SAFETY: the caller promises that the tile is in bounds.
+        unsafe {
+            if let Some(words) = F::LHS_STEP {
+                let groups;
+                (groups, rest) = depth.as_chunks::<UNROLLED_STEPS>();
+                for group in groups {
+                    for step in 0..UNROLLED_STEPS {
+                        Self::add_step(sums, lhs, group[0] + (step * words * M::Register::WORD) as isize, &mut rhs);
                     }
                 }
             }
+            for &offset in rest {
+                Self::add_step(sums, lhs, offset, &mut rhs);
+            }
         }
         rhs
+    }
+
+    #[inline(always)]
+    unsafe fn add_step(sums: &mut [[M::Register; N]; ROWS], lhs: [*const u8; ROWS], offset: isize, rhs: &mut Cursor) {
+        // SAFETY: the caller promises that the step is in bounds.
+        unsafe {
+            let right = F::next::<N, PARTIAL>(rhs);
+            for (row, sums) in sums.iter_mut().enumerate() {
+                let left = M::Register::splat(lhs[row].wrapping_offset(offset));
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = M::add_product(*sum, left, right[index]);
+                }
+            }
+        }
     }
 }

@@ -96,7 +96,7 @@ fn vectors_of_every_type() {
 }
 
 const LARGE_SHAPES: [[usize; 4]; 12] = [
-    [1, 130, 330, 420],
+    [1, 310, 330, 420],
     [2, 100, 520, 400],
     [1, 70, 300, 290],
     [1, 8, 4500, 70],
@@ -123,13 +123,13 @@ fn sizes_beyond_cache_blocks() {
 #[test]
 fn blocks_that_are_packed_ahead() {
     // Several blocks of each kind, a last panel that is narrower, a batch, and too few rows to finish the copy.
-    for sizes in [[1, 114, 470, 810], [3, 113, 200, 401], [1, 400, 70, 1000]] {
+    for sizes in [[1, 304, 470, 810], [3, 301, 200, 401], [1, 400, 70, 1000]] {
         [0, 1].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
     }
-    check_matrices([1, 115, 210, 420], [F64; 3], 0);
-    check_matrices([1, 114, 130, 1100], [F32; 3], 0);
-    check_matrices([1, 130, 270, 830], [F64; 3], 0);
-    check_matrices([1, 115, 210, 840], [Bf16, Bf16, F32], 0);
+    check_matrices([1, 302, 210, 420], [F64; 3], 0);
+    check_matrices([1, 303, 130, 1100], [F32; 3], 0);
+    check_matrices([1, 305, 270, 830], [F64; 3], 0);
+    check_matrices([1, 302, 210, 840], [Bf16, Bf16, F32], 0);
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn the_first_tile_packs_for_the_others() {
     for (index, types) in TYPES.into_iter().enumerate() {
         check_matrices([2, 12 + index, 320 + 7 * index, 200 + 21 * index], types, index % 2);
     }
-    // Too few rows for a whole tile on each thread, a matrix that is fetched ahead, and two blocks of columns.
-    for sizes in [[1, 32, 64, 2100], [1, 31, 1030, 530], [1, 100, 700, 70]] {
+    // Too few rows for a whole tile on each thread, and matrices that all tiles, or the last, fetch ahead.
+    for sizes in [[1, 32, 64, 2100], [1, 31, 1030, 530], [1, 101, 700, 850]] {
         check_matrices(sizes, [F32; 3], 0);
     }
     check_matrices([1, 31, 1030, 1100], [Bf16, Bf16, F32], 0);

@@ -11,6 +11,7 @@ mod run;
 pub use self::ahead::Relay;
 use self::piece_size::piece_limits;
 use super::depth::Depth;
+use super::team::claim_granule;
 use super::{Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
 use crate::axes::{Axis, count, even_suffix, is_dense};
 use crate::micro::tile::TILE_ROWS;
@@ -25,8 +26,6 @@ const SHORTEST_BLOCK: usize = 48;
 const FAR_BYTES: usize = 256 << 10;
 /// With no more rows, the copy would be too large a part of a turn to hide, and the operand is only fetched ahead.
 const FETCHING_ROWS: usize = 64;
-/// The least work that is worth the stall of claiming it.
-const CLAIMED_CYCLES: usize = 16_000;
 
 /// How the microkernel gets at the right operand.
 #[derive(Clone, Copy, PartialEq)]
@@ -136,7 +135,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         RhsAccess::InPlace(step) => [columns, (NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1)],
         _ => piece_limits(problem, tools, packs_ahead),
     };
-    let packed_depth = packs_lhs(problem, tools)
+    let packed_depth: Option<Vec<isize>> = packs_lhs(problem, tools)
         .then(|| (0..depth_limit.min(depth)).map(|step| (step * TILE_ROWS * word) as isize).collect());
     let column_limit = column_limit.next_multiple_of(width);
     let largest_piece = [columns.min(column_limit), depth.min(depth_limit)];
@@ -149,13 +148,15 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         depth: Depth::new(&problem.depth, depth_limit),
         depth_limit,
         column_limit,
+        is_regular: !matches!(access, RhsAccess::InPlace(_))
+            && (packed_depth.is_some() || is_dense(&problem.depth, word, |stride| stride.lhs)),
         packed_depth,
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
         far_matrix,
         second_row: tools.second_row(problem),
         packs_ahead,
         largest_piece,
-        row_granule: CLAIMED_CYCLES.div_ceil(tile_cycles.max(1)).next_multiple_of(tile_group) * TILE_ROWS,
+        row_granule: claim_granule(tile_cycles).next_multiple_of(tile_group * TILE_ROWS),
         small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
     })
 }
@@ -169,6 +170,8 @@ struct Tiled {
     column_limit: usize,
     /// The offsets within a packed left tile, if left tiles are packed.
     packed_depth: Option<Vec<isize>>,
+    /// Whether the right operand is packed, and the steps of the left one are packed or consecutive.
+    is_regular: bool,
     /// Whether the left operand and the result are too small to be worth prefetching.
     is_small: bool,
     /// How many products of a batch fit the first-level cache together, if several do.

@@ -166,6 +166,9 @@ impl Tiled {
     ) {
         let ahead = grid.rows.inner.stride.lhs * TILE_ROWS as isize;
         let mut calls = TileCalls::new(self.tools.kernels, panels, steps.lhs, (!self.is_small).then_some(ahead));
+        if self.is_regular {
+            calls.use_regular(&self.tools.kernels.regular_tile.dense);
+        }
         calls.also_do(meanwhile);
         let mut tiles = grid.row_tiles(rows.clone());
         while let Some((tile, rows, repeat)) = tiles.next(calls.most_repeats()) {
@@ -221,6 +224,9 @@ impl Tiled {
         let pack = if word == 4 { pack_tiles::<u32> } else { pack_tiles::<u64> };
         let packed_rows = Rows::even(TILE_ROWS, Offsets { lhs: word as isize, ..Offsets::default() }).lhs;
         let mut calls = TileCalls::new(self.tools.kernels, panels, depth, Some(0));
+        if self.is_regular {
+            calls.use_regular(&self.tools.kernels.regular_tile.packed);
+        }
         calls.also_do(meanwhile);
         let (mut tiles, mut group) = (grid.row_tiles(rows.clone()), [Default::default(); PACKED_TILES]);
         loop {
