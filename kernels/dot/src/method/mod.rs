@@ -19,7 +19,6 @@ use pjrt_cpu_kernels_base::OutOfMemory;
 
 use self::row_tiles::RowTiles;
 pub use self::team::{Member, Team};
-pub use self::tiled::Relay;
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
 use crate::micro::tile::{Rows, TILE_ROWS};
 use crate::micro::{Kernels, SourceKernels, VectorKernels};
@@ -85,17 +84,16 @@ pub trait Method: Send + Sync {
     /// to itself. `grid` must be that of the problem.
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory>;
 
-    /// As [`Method::compute`], for one of several blocks that a thread takes in turn.
+    /// As [`Method::compute`], for one of several blocks that a thread takes in turn, given the likely next one.
     ///
     /// # Safety
-    /// As for `compute`, except that a method which shares blocks leaves the results to all the task's members. The
-    /// relay's upcoming block is one of the problem's, and its earlier uses were by this method, with the same operands.
-    unsafe fn compute_in_relay(
+    /// As for `compute`, except that a method which shares blocks leaves the results to all the task's members.
+    unsafe fn compute_in_team(
         &self,
         grid: &Grid,
         at: Pointers,
         block: &Block,
-        _: &mut Relay,
+        _: Option<&Block>,
         _: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.

@@ -9,10 +9,10 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::depth::{Depth, Steps, Table};
 use super::team::claim_granule;
-use super::{Block, Grain, Grid, Member, Method, Offer, Relay, Tools, float_sizes, has_large_cache, row_vectors};
+use super::{Block, Grain, Grid, Member, Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
 use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense};
 use crate::micro::Kernel;
-use crate::micro::lookahead::{Fetcher, Meanwhile, TURN_STEPS};
+use crate::micro::lookahead::{Fetcher, TURN_STEPS};
 use crate::micro::pack::Pack;
 use crate::micro::tile::{Panels, TILE_ROWS, Tile, TileCalls};
 use crate::problem::Problem;
@@ -103,15 +103,15 @@ impl Method for Streamed {
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
-        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default(), Member::ALONE) }
+        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE) }
     }
 
-    unsafe fn compute_in_relay(
+    unsafe fn compute_in_team(
         &self,
         grid: &Grid,
         at: Pointers,
         block: &Block,
-        _: &mut Relay,
+        _: Option<&Block>,
         mut member: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         let (width, band_depth) =
@@ -166,7 +166,7 @@ impl Streamed {
         let (&Band { grid, block, at, steps, packed, .. }, kernels) = (band, self.tools.kernels);
         let all_tiles = block.rows.len() / TILE_ROWS;
         let fetching_tiles = all_tiles.min(FETCHING_TILES);
-        let mut meanwhile = Meanwhile::Fetch(self.fetcher(band, columns.end, fetching_tiles));
+        let mut fetcher = self.fetcher(band, columns.end, fetching_tiles);
         let fetch_from =
             if self.fetches { block.rows.start + (all_tiles - fetching_tiles) * TILE_ROWS } else { block.rows.end };
 
@@ -181,7 +181,7 @@ impl Streamed {
             claims.flat_map(|rows| [rows.start..rows.end.min(fetch_from), rows.start.max(fetch_from)..rows.end]);
         for (index, rows) in parts.filter(|rows| !rows.is_empty()).enumerate() {
             if rows.start >= fetch_from {
-                calls.also_do(&mut meanwhile);
+                calls.also_fetch(&mut fetcher);
             }
             let mut tiles = grid.row_tiles(rows);
             // SAFETY: the caller's promise.

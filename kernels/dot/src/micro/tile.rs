@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::feed::{Cursor, Feed, Words};
-use super::lookahead::{Meanwhile, TURN_STEPS};
+use super::lookahead::{Fetcher, TURN_STEPS};
 use super::{CACHE_LINE, Kernel, Kernels, row_addresses, store_row};
 use crate::axes::{Axis, Offsets, Pointers};
 use crate::simd::{Arithmetic, Register, Routine, prefetch};
@@ -54,8 +54,8 @@ pub struct Tile {
     /// The cache lines of that row, and the rows of the result, that a whole tile asks for in each turn.
     lines_per_turn: usize,
     rows_per_turn: usize,
-    /// Null, or what whole tiles do in each turn.
-    meanwhile: *mut Meanwhile,
+    /// Null, or what whole tiles fetch in each turn.
+    fetcher: *mut Fetcher,
     /// The start of the first panel.
     rhs: Cursor,
     rhs_panel_step: isize,
@@ -105,7 +105,7 @@ impl TileCalls {
             lhs_ahead,
             lines_per_turn,
             rows_per_turn,
-            meanwhile: std::ptr::null_mut(),
+            fetcher: std::ptr::null_mut(),
             rhs: Cursor {
                 from: panels.start,
                 step: panels.depth_step,
@@ -129,10 +129,8 @@ impl TileCalls {
         self.whole.iter_mut().for_each(|whole| whole.kernels = kernels);
     }
 
-    pub fn also_do(&mut self, meanwhile: &mut Meanwhile) {
-        if !matches!(meanwhile, Meanwhile::Nothing) {
-            self.tile.meanwhile = meanwhile;
-        }
+    pub fn also_fetch(&mut self, fetcher: &mut Fetcher) {
+        self.tile.fetcher = fetcher;
     }
 
     /// How many tiles one call should take. Two stretches take turns, while the left rows are in cache.
@@ -141,7 +139,7 @@ impl TileCalls {
         if self.whole.is_some() && self.rest.is_some() { 2 } else { usize::MAX }
     }
 
-    /// Requires what a microkernel does, and that what was given to `new` and `also_do` is still alive.
+    /// Requires what a microkernel does, and that what was given to `new` and `also_fetch` is still alive.
     #[inline(always)]
     pub unsafe fn multiply(&mut self, lhs: *const u8, out: *mut u8, rows: &Rows, repeat: Axis) {
         let tile = &mut self.tile;
@@ -188,7 +186,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
     unsafe fn run(tile: &Tile) {
         let panel_bytes = N * M::Register::BYTES;
         let is_whole = ROWS == TILE_ROWS && N == M::TILE_VECTORS && !PARTIAL;
-        let takes_turns = is_whole && (tile.lhs_ahead.is_some() || !tile.meanwhile.is_null());
+        let takes_turns = is_whole && (tile.lhs_ahead.is_some() || !tile.fetcher.is_null());
         // SAFETY: the caller promises that the tile is in bounds.
         unsafe {
             let rows = &*tile.rows;
@@ -254,7 +252,7 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
         out: *const u8,
         fetched_steps: &mut usize,
     ) {
-        // SAFETY: the caller promises that the tile, and what is packed meanwhile, are in bounds.
+        // SAFETY: the caller promises that the tile is in bounds, and that the fetcher is alive.
         unsafe {
             let (depth, mut out_rows) = (&*tile.lhs_depth, &(&*tile.rows).out[..]);
             for turn in depth.chunks(TURN_STEPS) {
@@ -268,8 +266,8 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
                     lhs.iter().for_each(|row| prefetch(row.wrapping_offset(ahead + offset)));
                     *fetched_steps += CACHE_LINE / M::Register::WORD;
                 }
-                if let Some(meanwhile) = tile.meanwhile.as_mut() {
-                    meanwhile.take_turn::<M::Register, N>();
+                if let Some(fetcher) = tile.fetcher.as_mut() {
+                    fetcher.take_turn();
                 }
                 rhs = Self::add_steps(sums, lhs, turn, rhs);
             }

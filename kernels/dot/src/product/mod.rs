@@ -9,7 +9,7 @@ use pjrt_cpu_kernels_base::{Context, OutOfMemory, Tasks, Threads};
 
 use self::staging::Staging;
 use crate::axes::{Offsets, Pointers};
-use crate::method::{Block, Grid, Member, Method, Offer, Relay, Team, Tools, cheapest_offer};
+use crate::method::{Block, Grid, Member, Method, Offer, Team, Tools, cheapest_offer};
 use crate::micro::Kernels;
 use crate::partition::{Partition, depth_parts, is_worth_helping, useful_threads};
 use crate::problem::Problem;
@@ -149,12 +149,18 @@ impl Product {
         let partition = if first.0 == conditions { first.1 } else { search() };
         let threads = if count == 1 { Threads::single() } else { threads };
         let team = grain.stage_columns.map(|_| Team::new(partition.tasks(), threads.count()));
-        let compute = |task: usize, relay: &mut Relay, member: Member<'_>| {
+        let compute = |task: usize, upcoming: Option<&Block>, member: Member<'_>| {
             let (part, block) = partition.block(task);
             let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
-            // SAFETY: the caller's promise, no two tasks have the same results, and the relay serves this run alone.
+            // SAFETY: the caller's promise, and no two tasks have the same results.
             unsafe {
-                self.method.compute_in_relay(&self.grid, arrays + self.origin + partial_sum, &block, relay, member)?;
+                self.method.compute_in_team(
+                    &self.grid,
+                    arrays + self.origin + partial_sum,
+                    &block,
+                    upcoming,
+                    member,
+                )?;
                 if let Some(epilogue) = epilogue {
                     self.report_block(self.reporter(arrays, epilogue), &block);
                 }
@@ -162,14 +168,13 @@ impl Product {
             Ok(())
         };
         let work = |mut tasks: Tasks<'_>| {
-            let (mut relay, worker) = (Relay::default(), tasks.worker());
+            let worker = tasks.worker();
             while let Some(task) = tasks.next() {
-                relay.upcoming = tasks.likely_next().map(|task| partition.block(task).1);
-                compute(task, &mut relay, team.as_ref().map_or(Member::ALONE, |team| team.own(worker, task)))?;
+                let upcoming = tasks.likely_next().map(|task| partition.block(task).1);
+                compute(task, upcoming.as_ref(), team.as_ref().map_or(Member::ALONE, |team| team.own(worker, task)))?;
             }
-            relay.upcoming = None;
             let mut others = team.iter().flat_map(|team| team.help(worker));
-            others.try_for_each(|(task, member)| compute(task, &mut relay, member))
+            others.try_for_each(|(task, member)| compute(task, None, member))
         };
         let failure = OnceLock::new();
         threads.share(partition.tasks(), &|tasks| _ = work(tasks).map_err(|error| failure.set(error)));

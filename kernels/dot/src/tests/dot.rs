@@ -121,14 +121,12 @@ fn sizes_beyond_cache_blocks() {
 }
 
 #[test]
-fn blocks_that_are_packed_ahead() {
-    // Several blocks of each kind, a last panel that is narrower, a batch, and too few rows to finish the copy.
-    for sizes in [[1, 304, 470, 810], [3, 301, 200, 401], [1, 400, 70, 1000]] {
+fn pieces_of_a_large_right_operand() {
+    // Several blocks of each kind, a last panel that is narrower, a batch, and too many rows to fetch ahead.
+    for sizes in [[1, 304, 470, 810], [3, 301, 200, 401], [1, 610, 70, 1000]] {
         [0, 1].into_iter().for_each(|transposed| check_matrices(sizes, [F32; 3], transposed));
     }
     check_matrices([1, 302, 210, 420], [F64; 3], 0);
-    check_matrices([1, 303, 130, 1100], [F32; 3], 0);
-    check_matrices([1, 305, 270, 830], [F64; 3], 0);
     check_matrices([1, 302, 210, 840], [Bf16, Bf16, F32], 0);
 }
 

@@ -2,18 +2,15 @@
 //!
 //! A block of the right operand is packed to fit the second-level cache, and then every tile of left rows,
 //! read where it lies, crosses that block. Each thread packs for itself, so none waits for another, and
-//! fetches or packs its next block meanwhile.
+//! fetches its next block meanwhile.
 
 mod ahead;
-mod piece_size;
 mod run;
 
-pub use self::ahead::Relay;
-use self::piece_size::piece_limits;
 use super::depth::Depth;
 use super::team::claim_granule;
 use super::{Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
-use crate::axes::{Axis, count, even_suffix, is_dense};
+use crate::axes::{Axis, count, even_block, even_suffix, is_dense};
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
 
@@ -24,8 +21,8 @@ const SHORTEST_BLOCK: usize = 48;
 
 /// A right operand of this size is likely not in the second-level cache.
 const FAR_BYTES: usize = 256 << 10;
-/// With no more rows, the copy would be too large a part of a turn to hide, and the operand is only fetched ahead.
-const FETCHING_ROWS: usize = 64;
+/// More rows make the wait for a piece too small a part of the time to repay fetching it ahead.
+const FETCHING_ROWS: usize = 600;
 
 /// How the microkernel gets at the right operand.
 #[derive(Clone, Copy, PartialEq)]
@@ -121,19 +118,32 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
 }
 
+/// The most columns and steps of the right operand that are packed at once.
+///
+/// Each block of columns reads the left operand again, or even packs it, and each block of steps the results.
+fn piece_limits(problem: &Problem, tools: Tools) -> [usize; 2] {
+    const MOST_STEPS: usize = 768;
+    /// A shallower piece is not made wider still, for its rows of results would outgrow the first-level cache.
+    const SHALLOWEST: usize = 64;
+    let ([_, _, columns, depth], word) = (problem.sizes(), tools.word());
+    let (bytes, fewest_steps) = match (has_large_cache(tools), packs_lhs(problem, tools)) {
+        (true, false) => (384 << 10, 512),
+        (true, true) => (384 << 10, 384),
+        (false, _) => (256 << 10, 256),
+    };
+    let row_bytes = columns.next_multiple_of(tools.kernels.panel_width()) * word;
+    let depth_limit = (bytes / row_bytes).clamp(fewest_steps, MOST_STEPS);
+    [bytes / (even_block(depth, depth_limit, 1).min(depth).max(SHALLOWEST) * word), depth_limit]
+}
+
 fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let access = RhsAccess::of(problem, tools).unwrap_or(RhsAccess::PackedAny);
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
-    let far_matrix = far_matrix(problem, access, tools.rhs_size());
-    let packs_ahead = has_large_cache(tools)
-        && far_matrix.is_some()
-        && access == RhsAccess::PackedRows
-        && !tools.rhs_is_narrow()
-        && rows > FETCHING_ROWS;
+    let far_matrix = far_matrix(problem, access, tools.rhs_size()).filter(|_| rows <= FETCHING_ROWS);
     let [column_limit, depth_limit] = match access {
         RhsAccess::InPlace(step) => [columns, (NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1)],
-        _ => piece_limits(problem, tools, packs_ahead),
+        _ => piece_limits(problem, tools),
     };
     let packed_depth: Option<Vec<isize>> = packs_lhs(problem, tools)
         .then(|| (0..depth_limit.min(depth)).map(|step| (step * TILE_ROWS * word) as isize).collect());
@@ -154,7 +164,6 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         is_small: (batch * rows).saturating_mul(columns + depth) <= NEAR_BYTES / word,
         far_matrix,
         second_row: tools.second_row(problem),
-        packs_ahead,
         largest_piece,
         row_granule: claim_granule(tile_cycles).next_multiple_of(tile_group * TILE_ROWS),
         small_group: small_group(problem, tools).filter(|_| depth <= depth_limit),
@@ -178,8 +187,6 @@ struct Tiled {
     small_group: Option<usize>,
     far_matrix: Option<[isize; 2]>,
     second_row: isize,
-    /// Whether the microkernel packs the next piece of that matrix, where it would otherwise only fetch it.
-    packs_ahead: bool,
     /// The most columns and steps that are packed at once.
     largest_piece: [usize; 2],
     /// The fewest rows that a thread claims when it shares a block.

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
-use super::ahead::Relay;
 use super::{RhsAccess, Tiled};
 use crate::axes::{Axis, Offsets, Pointers, blocks};
 use crate::method::depth::{Steps, Table};
 use crate::method::{Block, Grain, Grid, Member, Method, Tools};
-use crate::micro::lookahead::Meanwhile;
+use crate::micro::lookahead::Fetcher;
 use crate::micro::pack::{PACKED_TILES, Pack, pack_tiles};
 use crate::micro::tile::{Panels, Rows, TILE_ROWS, TileCalls};
 
@@ -32,16 +31,16 @@ impl Method for Tiled {
     }
 
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
-        // SAFETY: the caller's promise, and the relay is new.
-        unsafe { self.compute_in_relay(grid, at, block, &mut Relay::default(), Member::ALONE) }
+        // SAFETY: the caller's promise.
+        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE) }
     }
 
-    unsafe fn compute_in_relay(
+    unsafe fn compute_in_team(
         &self,
         grid: &Grid,
         at: Pointers,
         block: &Block,
-        relay: &mut Relay,
+        upcoming: Option<&Block>,
         mut member: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         if let Some(group) = self.small_group {
@@ -49,39 +48,30 @@ impl Method for Tiled {
             return unsafe { self.multiply_small(grid, at, block, group) };
         }
         let [rhs_bytes, lhs_bytes, offset_bytes] = self.workspace_sizes(self.largest_piece[0], self.largest_piece[1]);
-        let halves = 1 + usize::from(self.packs_ahead);
-        let first_half = relay.memory(halves * rhs_bytes + lhs_bytes + offset_bytes)?;
-        let lhs = first_half.wrapping_add(halves * rhs_bytes);
-        let half = |index: usize| first_half.wrapping_add(index * rhs_bytes);
-        let column_offsets = lhs.wrapping_add(lhs_bytes).cast();
+        let mut memory = Scratch::<u8>::new(rhs_bytes + lhs_bytes + offset_bytes)?;
+        let rhs = memory.as_mut_ptr();
+        let lhs = rhs.wrapping_add(rhs_bytes);
+        let workspace = Workspace { rhs, column_offsets: lhs.wrapping_add(lhs_bytes).cast(), matrices: Axis::ONCE };
         let (mut spare, mut current) = (Table::default(), Some(self.first_piece(block, block.batch.start)));
         while let Some(piece) = current {
             current = self.piece_after(&piece, block);
             let Some(stage) = member.next_stage(&block.rows, self.row_granule) else { continue };
-            let upcoming = || relay.upcoming.as_ref().map(|block| self.first_piece(block, block.batch.start));
+            let upcoming = || upcoming.map(|block| self.first_piece(block, block.batch.start));
             let next = self.far_matrix.and_then(|_| current.clone().or_else(upcoming));
-            let (own_half, packed_steps) = relay.take_packed(&piece);
-            let workspace = Workspace { rhs: half(own_half), column_offsets, matrices: Axis::ONCE };
-            let mut meanwhile = next.as_ref().map_or(Meanwhile::Nothing, |next| {
-                self.meanwhile(grid, at.rhs, [&piece, next], block.rows.len(), half(1 - own_half))
-            });
+            let mut fetcher = next.and_then(|next| self.fetcher(grid, at.rhs, [&piece, &next], block.rows.len()));
             let accumulate = piece.depth.start > block.depth.start;
             let steps = self.depth.steps(piece.depth, &mut spare);
             let at = at + grid.batch.locate(piece.matrix).0 + steps.origin;
-            // SAFETY: the caller's promise covers both pieces, and the workspace has room.
+            // SAFETY: the caller's promise covers the piece, and the workspace has room.
             unsafe {
-                let (start, depth_step, panel_step) =
-                    self.find_panels(grid, at.rhs, steps, &piece.columns, workspace, packed_steps);
+                let (start, depth_step, panel_step) = self.find_panels(grid, at.rhs, steps, &piece.columns, workspace);
                 let panels = Panels { start, depth_step, panel_step, columns: piece.columns, accumulate };
                 for rows in stage {
                     match &self.packed_depth {
-                        None => self.multiply_in_place(grid, at, steps, &rows, &panels, &mut meanwhile),
-                        Some(_) => self.multiply_packed(grid, at, steps, &rows, &panels, &mut meanwhile, lhs),
+                        None => self.multiply_in_place(grid, at, steps, &rows, &panels, fetcher.as_mut()),
+                        Some(_) => self.multiply_packed(grid, at, steps, &rows, &panels, fetcher.as_mut(), lhs),
                     }
                 }
-            }
-            if let (Meanwhile::Pack(packer), Some(next)) = (meanwhile, next) {
-                relay.leave_packed(next, 1 - own_half, packer.steps_done());
             }
         }
         Ok(())
@@ -90,7 +80,7 @@ impl Method for Tiled {
 
 impl Tiled {
     /// The bytes between packed panels. The spare cache line keeps them from sharing cache sets.
-    pub(super) fn packed_panel_step(&self, depth: usize) -> usize {
+    fn packed_panel_step(&self, depth: usize) -> usize {
         depth * self.tools.kernels.panel_width() * self.tools.word() + 64
     }
 
@@ -107,7 +97,6 @@ impl Tiled {
     }
 
     /// Finds or packs a block of the right operand. Returns its start, and the bytes between steps and panels.
-    /// The whole panels have their first `packed_steps` already.
     #[inline(always)]
     unsafe fn find_panels(
         &self,
@@ -116,7 +105,6 @@ impl Tiled {
         steps: Steps<'_>,
         columns: &Range<usize>,
         workspace: Workspace,
-        packed_steps: usize,
     ) -> (*const u8, isize, isize) {
         let panel_bytes = (self.tools.kernels.panel_width() * self.tools.word()) as isize;
         let from = rhs.wrapping_add(columns.start * self.tools.rhs_size());
@@ -130,15 +118,7 @@ impl Tiled {
         // SAFETY: the caller promises that the block is in bounds and fits the workspace.
         unsafe {
             if self.access == RhsAccess::PackedRows {
-                let (early, late) = steps.rhs.split_at(packed_steps);
-                let late_to = to.add(packed_steps * panel_bytes as usize);
-                (self.tools.source.pack_rows)(&Pack { depth: late, to: late_to, ..pack });
-                let width = self.tools.kernels.panel_width();
-                if packed_steps > 0 && !columns.len().is_multiple_of(width) {
-                    let (whole, column_count) = (columns.len() / width, columns.len() % width);
-                    let (from, to) = (from.wrapping_add(whole * panel_bytes as usize), to.add(whole * panel_step));
-                    (self.tools.source.pack_rows)(&Pack { from, depth: early, column_count, to, ..pack });
-                }
+                (self.tools.source.pack_rows)(&pack);
             } else {
                 let mut slots = &mut *offsets;
                 for (start, run) in grid.columns.runs(columns.clone()) {
@@ -162,14 +142,14 @@ impl Tiled {
         steps: Steps<'_>,
         rows: &Range<usize>,
         panels: &Panels,
-        meanwhile: &mut Meanwhile,
+        fetcher: Option<&mut Fetcher>,
     ) {
         let ahead = grid.rows.inner.stride.lhs * TILE_ROWS as isize;
         let mut calls = TileCalls::new(self.tools.kernels, panels, steps.lhs, (!self.is_small).then_some(ahead));
         if self.is_regular {
             calls.use_regular(&self.tools.kernels.regular_tile.dense);
         }
-        calls.also_do(meanwhile);
+        fetcher.into_iter().for_each(|fetcher| calls.also_fetch(fetcher));
         let mut tiles = grid.row_tiles(rows.clone());
         while let Some((tile, rows, repeat)) = tiles.next(calls.most_repeats()) {
             // SAFETY: the caller's promise.
@@ -192,7 +172,7 @@ impl Tiled {
             let workspace = Workspace { rhs: packed, column_offsets, matrices };
             // SAFETY: the caller promises that the matrices are in bounds, and the workspace has room for a group.
             let (start, depth_step, panel_step) =
-                unsafe { self.find_panels(grid, at.rhs, steps, &block.columns, workspace, 0) };
+                unsafe { self.find_panels(grid, at.rhs, steps, &block.columns, workspace) };
             if sizes[0] > 0 {
                 run.stride.rhs = sizes[0] as isize;
             }
@@ -217,7 +197,7 @@ impl Tiled {
         steps: Steps<'_>,
         rows: &Range<usize>,
         panels: &Panels,
-        meanwhile: &mut Meanwhile,
+        fetcher: Option<&mut Fetcher>,
         buffer: *mut u8,
     ) {
         let (word, depth) = (self.tools.word(), &self.packed_depth.as_deref().unwrap_or_default()[..steps.lhs.len()]);
@@ -227,7 +207,7 @@ impl Tiled {
         if self.is_regular {
             calls.use_regular(&self.tools.kernels.regular_tile.packed);
         }
-        calls.also_do(meanwhile);
+        fetcher.into_iter().for_each(|fetcher| calls.also_fetch(fetcher));
         let (mut tiles, mut group) = (grid.row_tiles(rows.clone()), [Default::default(); PACKED_TILES]);
         loop {
             let count =
