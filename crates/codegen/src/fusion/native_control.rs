@@ -8,7 +8,7 @@ use pjrt_cpu_ir::{Builder, Computation, ElementType, FusionKind, Instruction, Op
 use crate::batch;
 use crate::classify::scalar_cost;
 use crate::scalar::residence::Residence;
-use crate::scalar::storage::{Placement, placements};
+use crate::scalar::storage::{Placement, placements, residence_within};
 use crate::scalar::{SMALL, lanes};
 
 /// The most scalar instructions for one operation. Beyond it a vector kernel or a library call is faster.
@@ -45,7 +45,11 @@ fn cost(instruction: &Instruction, residence: Residence, in_lanes: bool) -> Opti
     for region in &instruction.regions {
         for inner in region.instructions() {
             let (own, count) = match inner.op {
-                Op::While | Op::Case => cost(inner, residence, in_lanes)?,
+                Op::While if in_lanes => {
+                    cost(inner, residence, true).filter(|&(own, _)| !is_better_alone(inner, own))?
+                }
+                Op::While => cost(inner, residence_within(inner, residence), false)?,
+                Op::Case => cost(inner, residence, in_lanes)?,
                 Op::DynamicSlice | Op::DynamicUpdateSlice if residence.is_large(region.shape(inner.operands[0])) => {
                     let part =
                         if inner.op == Op::DynamicSlice { inner.shape() } else { region.shape(inner.operands[1]) };
@@ -65,6 +69,14 @@ fn cost(instruction: &Instruction, residence: Residence, in_lanes: bool) -> Opti
         }
     }
     Some((total + 1, operations))
+}
+
+/// Whether an innermost loop in lanes spends nearly all of this cost on choosing among rows, which it could leave in
+/// memory as a function of its own.
+fn is_better_alone(repeat: &Instruction, nested_cost: usize) -> bool {
+    let regions = || repeat.regions.iter().map(|region| &**region);
+    regions().flat_map(Computation::instructions).all(|own| !matches!(own.op, Op::While | Op::Case))
+        && cost(repeat, Residence::fewest(regions()), true).is_some_and(|(alone, _)| nested_cost > 8 * alone)
 }
 
 /// Whether an operand is built into the code. A counter's known start lets the bounds checks on it fold.
@@ -93,7 +105,7 @@ fn suits_lanes(region: &Computation) -> bool {
     };
     let is_stream = |(shape, stride): &(&Shape, &Option<usize>)| residence.is_large(shape) && stride.is_some();
     let streams = batch.member.parameter_shapes().zip(&batch.strides).filter(is_stream).count();
-    (batch.size >= LANES || total <= LANES * operations)
+    total * LANES.saturating_sub(batch.size) <= LANES * LANES * operations
         && (batch.size < STREAMING_BATCH || total > STREAMING_COST * streams)
 }
 

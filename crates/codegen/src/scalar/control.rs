@@ -3,6 +3,7 @@
 use pjrt_cpu_ir::{ElementType, Instruction, Result, Shape};
 use pjrt_cpu_kernel_ir::{Builder, Comparison, Type};
 
+use super::storage::residence_within;
 use super::{Mode, Storages, elements, run};
 use crate::graph::Storage;
 use crate::number::{Number, Variable};
@@ -43,7 +44,19 @@ pub(super) fn while_loop(
     mode: Mode,
 ) -> Result<Storages> {
     let (condition, body) = (&instruction.regions[0], &instruction.regions[1]);
+    // Lanes cannot put their registers on the stack.
+    let outer = mode.residence;
+    let mode =
+        if mode.lanes.is_none() { Mode { residence: residence_within(instruction, outer), ..mode } } else { mode };
     let carry = |(k, (operand, shape)): (usize, (&Storage, &Shape))| {
+        if mode.residence.is_large(shape) && !outer.is_large(shape) {
+            let own = if body.passes_on(k) {
+                operand.clone()
+            } else {
+                Storage::Registers(elements(b, operand, shape).into())
+            };
+            return Carried::Fixed(Storage::Memory(own.pointer(b, shape.element)));
+        }
         let stays = mode.residence.is_large(shape) && !matches!(operand, Storage::Registers(_));
         if stays || body.passes_on(k) {
             return Carried::Fixed(operand.clone());

@@ -21,9 +21,9 @@ impl Residence {
     }
 
     /// Leaves in memory the small arrays of which a loop only reads or writes a row at a time, as a short scan does.
-    pub fn fewest(computation: &Computation) -> Self {
+    pub fn fewest<'a>(computations: impl IntoIterator<Item = &'a Computation>) -> Self {
         let mut residence = Self::up_to(ALWAYS_IN_REGISTERS);
-        residence.add_needs(computation);
+        computations.into_iter().for_each(|computation| residence.add_needs(computation));
         residence
     }
 

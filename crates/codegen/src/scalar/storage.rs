@@ -28,17 +28,23 @@ pub(crate) struct Placement {
 /// The ways to place a computation's arrays, the best first.
 pub(crate) fn placements(computation: &Computation) -> impl Iterator<Item = Placement> {
     let has_loop = computation.instructions().iter().any(|instruction| instruction.op == Op::While);
-    let residences = has_loop.then(|| Residence::fewest(computation)).into_iter().chain([Residence::USUAL]);
+    let residences = has_loop.then(|| Residence::fewest([computation])).into_iter().chain([Residence::USUAL]);
     residences.filter_map(|residence| Some(Placement { residence, owners: result_owners(computation, residence)? }))
+}
+
+/// The residence within a loop whose surroundings have `outer`, if the arrays that it adds to memory get copies there.
+pub(crate) fn residence_within(repeat: &Instruction, outer: Residence) -> Residence {
+    let residence = Residence::fewest(repeat.regions.iter().map(|region| &**region));
+    let mut buffers = Buffers { versions: vec![0; repeat.shapes.len()], residence };
+    let state = buffers.first_contents(&repeat.shapes);
+    if residence != outer && buffers.while_loop(repeat, &state).is_some() { residence } else { outer }
 }
 
 /// `None` if the computation needs a copy: it makes a large array, reads one after updating it, or moves one to another
 /// place in a loop's state. An updated buffer must be a result exactly once, for nothing else makes it safe to write.
 fn result_owners(computation: &Computation, residence: Residence) -> Option<Vec<Option<usize>>> {
     let mut buffers = Buffers { versions: vec![0; computation.parameters().len()], residence };
-    let held =
-        |(parameter, shape): (usize, &Shape)| residence.is_large(shape).then_some(Held { parameter, version: 0 });
-    let arguments: Vec<_> = computation.parameter_shapes().enumerate().map(held).collect();
+    let arguments = buffers.first_contents(computation.parameter_shapes());
     let owners: Vec<_> =
         buffers.run(computation, &arguments)?.iter().map(|held| held.map(|held| held.parameter)).collect();
     let claims = |parameter| owners.iter().filter(|&&owner| owner == Some(parameter)).count();
@@ -48,6 +54,11 @@ fn result_owners(computation: &Computation, residence: Residence) -> Option<Vec<
 }
 
 impl Buffers {
+    fn first_contents<'a>(&self, parameters: impl IntoIterator<Item = &'a Shape>) -> Vec<Option<Held>> {
+        let held = |(shape, parameter)| self.residence.is_large(shape).then_some(Held { parameter, version: 0 });
+        parameters.into_iter().zip(0..).map(held).collect()
+    }
+
     fn current(&self, parameter: usize) -> Held {
         Held { parameter, version: self.versions[parameter] }
     }
