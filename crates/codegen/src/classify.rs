@@ -13,15 +13,16 @@ const INLINE_PRODUCTS: usize = 64;
 const INLINE_VECTOR_PRODUCTS: usize = 1024;
 const INLINE_MATRIX_ELEMENTS: usize = 8192;
 const INLINE_DEPTH: usize = 16;
-/// A dot with short sums is generated code at any size, if the lanes get an axis so long, with elements so near.
-const SHALLOW_LANES: usize = 16;
-const SHUFFLED_BYTES: usize = 32;
 /// A transpose of at most this many elements stays in cache, so strided loads serve.
 const INLINE_TRANSPOSE: usize = 1024;
+/// A transpose of more bytes waits for memory, so a pass of its own pays only for the shortest rows.
+const CACHED_TRANSPOSE: usize = 4 << 20;
 /// A last axis of at most this many elements is written out, with the lanes across the rows.
 pub(crate) const SHORT_ROW: usize = 4;
 /// The same if the elements of a row come from far apart, so that it cannot fill a vector of its own.
 pub(crate) const SHUFFLED_ROW: usize = 7;
+/// A row of at most so many bytes fills no more than half of the widest vector.
+const SHUFFLED_BYTES: usize = 32;
 /// The most elements, and the most scalar instructions, of an operation that gains nothing from vector loops.
 const TINY_ELEMENTS: usize = 16;
 const TINY_COST: usize = 128;
@@ -103,7 +104,8 @@ fn moves_short_rows(result: &Shape, permutation: &[usize]) -> bool {
     let (Some(read), Some(written)) = (real_axes.clone().max(), real_axes.next_back()) else { return false };
     row_axis > read.0
         && read != written
-        && row * result.element.size() <= SHUFFLED_BYTES
+        && row * result.element.size()
+            <= if result.bytes() <= CACHED_TRANSPOSE { SHUFFLED_BYTES } else { size_of::<u64>() }
         && *read.1.min(written.1) > SHUFFLED_ROW
         && result.count() > row * INLINE_TRANSPOSE
 }
@@ -133,11 +135,8 @@ fn inline_vector_products(computation: &Computation, instruction: &Instruction) 
     let (matrix, &axis) = rhs_free.last().map(|axis| (rhs, axis)).or(lhs_free.last().map(|axis| (lhs, axis)))?;
     let (columns, depth) = (matrix.dims[axis], rhs.sizes_of(&dims.rhs_contracting).iter().product::<usize>());
     matches!(rhs.element, ElementType::F32 | ElementType::F64).then_some(())?;
-    // A shallow dot takes as long as its loads and stores, which a fusion with its neighbours may not even need.
-    let fills_lanes = |shape: &Shape, axis: usize| {
-        shape.dims[axis] >= SHALLOW_LANES && shape.strides()[axis] <= SHUFFLED_BYTES / shape.element.size()
-    };
     let has_short_rows = rhs.sizes_of(&rhs_free).iter().product::<usize>() <= SHORT_ROW;
+    // A shallow dot takes as long as its loads and stores, which a fusion with its neighbours may not even need.
     if depth <= SHORT_ROW && fills_lanes(matrix, axis)
         || depth <= 2 * SHORT_ROW && has_short_rows && lhs_free.last().is_some_and(|&axis| fills_lanes(lhs, axis))
     {
@@ -148,6 +147,11 @@ fn inline_vector_products(computation: &Computation, instruction: &Instruction) 
         return Some(INLINE_MATRIX_ELEMENTS);
     }
     (depth <= INLINE_DEPTH).then_some(INLINE_VECTOR_PRODUCTS)
+}
+
+/// Whether an axis is long enough for the widest vector, and has its elements near enough for shuffles.
+fn fills_lanes(shape: &Shape, axis: usize) -> bool {
+    shape.dims[axis] >= 16 && shape.strides()[axis] <= SHUFFLED_BYTES / shape.element.size()
 }
 
 /// About how many instructions an operation takes as scalar code, if it can be that. Control flow is left out.
