@@ -22,7 +22,7 @@ const NEAR_BYTES: usize = 2 << 20;
 /// Fewer rows wait for such a matrix, whose short runs come slowly.
 const HIDING_ROWS: usize = 28;
 /// Only the last tiles fetch the next piece, lest it leave the cache again.
-const FETCHING_TILES: usize = 9;
+const FETCHING_TILES: usize = 18;
 /// Left steps so far apart share few cache sets, and are better packed.
 const CROWDED_LHS_STEP: usize = 2048;
 
@@ -88,9 +88,11 @@ struct Streamed {
 struct Band<'a> {
     grid: &'a Grid,
     block: &'a Block,
-    depth: Range<usize>,
     at: Pointers,
     steps: Steps<'a>,
+    accumulate: bool,
+    /// The start and the steps of the band that is likely to follow.
+    next: Option<(*const u8, usize)>,
     /// Room for one piece.
     packed: *mut u8,
 }
@@ -111,18 +113,30 @@ impl Method for Streamed {
         grid: &Grid,
         at: Pointers,
         block: &Block,
-        _: Option<&Block>,
+        upcoming: Option<&Block>,
         mut member: Member<'_>,
     ) -> Result<(), OutOfMemory> {
         let (width, band_depth) =
             (self.tools.kernels.panel_width(), even_block(block.depth.len(), limits(self.tools)[1], 1));
         let mut packed = Scratch::<u8>::new(band_depth.min(block.depth.len()) * width * self.tools.word())?;
         let mut spare = Table::default();
-        for matrix in grid.batch.walk(block.batch.clone()) {
+        let start_of = |block: &Block, matrix: usize, step: usize| {
+            let within = (block.columns.start * self.tools.rhs_size()) as isize + step as isize * self.step;
+            let start = at.rhs.wrapping_offset(grid.batch.locate(matrix).0.rhs + within);
+            (start, band_depth.min(block.depth.end - step))
+        };
+        for (matrix, number) in grid.batch.walk(block.batch.clone()).zip(block.batch.clone()) {
             for depth in blocks(block.depth.clone(), band_depth) {
-                let steps = self.depth.steps(depth.clone(), &mut spare);
-                let band =
-                    Band { grid, block, depth, at: at + matrix + steps.origin, steps, packed: packed.as_mut_ptr() };
+                let next = if depth.end < block.depth.end {
+                    Some(start_of(block, number, depth.end))
+                } else if number + 1 < block.batch.end {
+                    Some(start_of(block, number + 1, block.depth.start))
+                } else {
+                    upcoming.map(|block| start_of(block, block.batch.start, block.depth.start))
+                };
+                let (accumulate, steps) = (depth.start > block.depth.start, self.depth.steps(depth, &mut spare));
+                let (at, packed) = (at + matrix + steps.origin, packed.as_mut_ptr());
+                let band = Band { grid, block, at, steps, accumulate, next, packed };
                 for columns in blocks(block.columns.clone(), width) {
                     if let Some(claims) = member.next_stage(&block.rows, self.row_granule) {
                         // SAFETY: the caller's promise covers the piece, and `packed` has room for it.
@@ -136,18 +150,17 @@ impl Method for Streamed {
 }
 
 impl Streamed {
-    /// The element of the right operand in a column, so many steps into a band.
-    fn place(&self, band: &Band<'_>, column: usize, steps: usize) -> *const u8 {
-        let row = band.at.rhs.wrapping_offset(band.steps.rhs[0] + steps as isize * self.step);
-        row.wrapping_add(column * self.tools.rhs_size())
+    /// Where a column of a band starts.
+    fn place(&self, band: &Band<'_>, column: usize) -> *const u8 {
+        band.at.rhs.wrapping_offset(band.steps.rhs[0]).wrapping_add(column * self.tools.rhs_size())
     }
 
     /// Fetches the piece after the one that ends at a column, in the time of so many tiles.
     fn fetcher(&self, band: &Band<'_>, end: usize, tiles: usize) -> Fetcher {
-        let (Block { columns, depth, .. }, steps) = (band.block, band.depth.len());
-        let (next, next_steps) = match end < columns.end {
-            true => (self.place(band, end, 0), steps),
-            false => (self.place(band, columns.start, steps), steps.min(depth.end - band.depth.end)),
+        let steps = band.steps.rhs.len();
+        let (next, next_steps) = match end < band.block.columns.end {
+            true => (self.place(band, end), steps),
+            false => band.next.unwrap_or((std::ptr::null(), 0)),
         };
         let (runs, run_step) = match self.tools.source.pairs_rows {
             true => (2 * next_steps, self.second_row),
@@ -163,15 +176,15 @@ impl Streamed {
         columns: Range<usize>,
         claims: impl Iterator<Item = Range<usize>>,
     ) {
-        let (&Band { grid, block, at, steps, packed, .. }, kernels) = (band, self.tools.kernels);
+        let (&Band { grid, block, at, steps, accumulate, packed, .. }, kernels) = (band, self.tools.kernels);
         let all_tiles = block.rows.len() / TILE_ROWS;
         let fetching_tiles = all_tiles.min(FETCHING_TILES);
         let mut fetcher = self.fetcher(band, columns.end, fetching_tiles);
         let fetch_from =
             if self.fetches { block.rows.start + (all_tiles - fetching_tiles) * TILE_ROWS } else { block.rows.end };
 
-        let (source, width) = (self.place(band, columns.start, 0), kernels.panel_width());
-        let (depth_step, accumulate) = ((width * kernels.word()) as isize, band.depth.start > block.depth.start);
+        let (source, width) = (self.place(band, columns.start), kernels.panel_width());
+        let depth_step = (width * kernels.word()) as isize;
         let panels = Panels { start: packed, depth_step, panel_step: 0, columns, accumulate };
         let mut calls = TileCalls::new(kernels, &panels, steps.lhs, Some(0));
         if self.is_regular {
