@@ -197,8 +197,8 @@ pub enum Binary {
     MinUnsigned,
     /// The larger unsigned integer.
     MaxUnsigned,
-    /// `a * 2^b` for floats, rounded once. `a` is NaN, or between 1/2 and 2 with `b` an integer from minus twice the
-    /// exponent's bias to three more than that bias.
+    /// `a * 2^b` for floats, rounded once. Both are NaN, or `a` is between 1/2 and 2 and `b` an integer from minus
+    /// twice the exponent's bias to three more than that bias.
     Scale,
     /// The bitwise and of any type.
     And,

@@ -16,6 +16,7 @@
 pub mod avx512;
 mod float_mode;
 mod isa;
+mod maker;
 mod pool;
 mod scratch;
 mod shared_slice;
@@ -25,6 +26,7 @@ mod wait;
 
 pub use float_mode::{FloatMode, FloatModeGuard};
 pub use isa::{Isa, ParseIsaError};
+pub use maker::Maker;
 pub use scratch::{OutOfMemory, Scratch};
 pub use shared_slice::SharedSlice;
 pub use tasks::Tasks;

@@ -228,6 +228,11 @@ impl Inst {
         Self { immediate_kind: Some(OpKind::Immediate8), immediate: immediate.into(), ..self }
     }
 
+    /// The opposite of a comparison of vectors, whose predicates come in pairs.
+    pub fn negated(self) -> Self {
+        Self { immediate: self.immediate ^ 4, ..self }
+    }
+
     /// With an immediate that is sign-extended to the size of the operands.
     pub fn word(self, immediate: i32) -> Self {
         let kind = if self.sizes[1] == 8 { OpKind::Immediate32to64 } else { OpKind::Immediate32 };

@@ -65,7 +65,7 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
         step: step.rhs,
         second_row: tools.second_row(problem),
         // A transposed left operand needs the miss buffers for itself.
-        fetches: is_far(problem, tools) && step.lhs == tools.word() as isize,
+        fetches: Fetcher::pays() && is_far(problem, tools) && step.lhs == tools.word() as isize,
         is_regular: is_dense(&problem.depth, tools.word(), |stride| stride.lhs),
     })
 }

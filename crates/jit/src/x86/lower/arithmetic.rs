@@ -2,15 +2,21 @@
 
 use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Mul, Or, ShiftLeft, ShiftRight, Sub, Xor};
 use pjrt_cpu_kernel_ir::{Comparison, Type, Unary};
+use pjrt_cpu_kernels_base::Maker;
 
 use super::{Lowering, Unit, by_width, sign_bit};
 use crate::analysis::Scaling;
 use crate::x86::opcodes::{self as op, Family};
-use crate::x86::program::{Fold, Form, Inst, Reg};
+use crate::x86::program::{Class, Fold, Form, Inst, Reg};
 
 /// The place of a type in the tables of float instructions.
 pub fn float_format(unit: Unit, ty: Type) -> usize {
     by_width(ty) + if unit == Unit::Lanes { 0 } else { 2 }
+}
+
+/// Intel's CPUs need microcode, and some 150 cycles, for a result that underflows. Tests take that path on any CPU.
+fn underflows_slowly() -> bool {
+    cfg!(test) || Maker::of_cpu() == Maker::Intel
 }
 
 impl Lowering<'_> {
@@ -105,6 +111,7 @@ impl Lowering<'_> {
             _ if ty.is_mask() && self.has_avx512 => return self.combine_masks(op, a, b),
             (Add | Sub | Or | Xor, false) if self.bits_of(b) == Some(0) => return a,
             (Add | Or | Xor, false) if self.bits_of(a) == Some(0) => return b,
+            (Binary::Scale, _) if self.has_avx512 && underflows_slowly() => return self.scale_or_zero(unit, ty, a, b),
             (Binary::Scale, _) if self.has_avx512 => (op::FSCALE[format], Fold::Last),
             (Binary::Scale, _) => return self.scale(unit, ty, a, b),
             (And, _) => (op::AND, Fold::Either),
@@ -145,6 +152,16 @@ impl Lowering<'_> {
             let power = self.with(unit, ShiftLeft, integer, exponent, mantissa_bits);
             self.binary(unit, Mul, ty, product, power)
         })
+    }
+
+    /// Masks out the lanes that would round to zero, as the masked scores of a softmax do.
+    fn scale_or_zero(&mut self, unit: Unit, ty: Type, a: Reg, exponent: Reg) -> Reg {
+        let vanishing = self.float(unit, ty, if ty == Type::F32 { -151.0 } else { -1076.0 });
+        let is_kept =
+            self.define(Class::Mask, self.comparison(unit, Comparison::Le, ty, exponent, vanishing).negated());
+        let (zero, width) = (self.constant(unit, ty, 0), self.width(unit));
+        let scale = Inst::tied(op::FSCALE[float_format(unit, ty)].at(width), width, zero, a);
+        self.vector(scale.third(exponent).masked(is_kept))
     }
 
     fn multiply_by_halves(&mut self, unit: Unit, a: Reg, b: Reg) -> Reg {

@@ -82,10 +82,8 @@ impl Lowering<'_> {
     ) -> Reg {
         let (ty, mask) = (self.facts.type_of(a), mask.map_or(Reg::NONE, |mask| self.operand(unit, mask, part)));
         let [a, b] = [a, b].map(|value| self.operand(unit, value, part));
-        let mut inst = self.comparison(unit, comparison, ty, a, b).masked(mask);
-        // The predicates come in pairs of opposites.
-        inst.immediate ^= if negated { 4 } else { 0 };
-        self.define(Class::Mask, inst)
+        let inst = self.comparison(unit, comparison, ty, a, b).masked(mask);
+        self.define(Class::Mask, if negated { inst.negated() } else { inst })
     }
 
     /// Two bitwise operations as one, with `first` as its first operand if that is given.

@@ -11,6 +11,7 @@ use super::depth::Depth;
 use super::team::claim_granule;
 use super::{Method, Offer, Tools, float_sizes, has_large_cache, row_vectors};
 use crate::axes::{Axis, count, even_block, even_suffix, is_dense};
+use crate::micro::lookahead::Fetcher;
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
 
@@ -140,7 +141,8 @@ fn build(problem: &Problem, tools: Tools) -> Box<dyn Method> {
     let access = RhsAccess::of(problem, tools).unwrap_or(RhsAccess::PackedAny);
     let [batch, rows, columns, depth] = problem.sizes();
     let (width, word) = (tools.kernels.panel_width(), tools.word());
-    let far_matrix = far_matrix(problem, access, tools.rhs_size()).filter(|_| rows <= FETCHING_ROWS);
+    let fetches = Fetcher::pays() && rows <= FETCHING_ROWS;
+    let far_matrix = far_matrix(problem, access, tools.rhs_size()).filter(|_| fetches);
     let [column_limit, depth_limit] = match access {
         RhsAccess::InPlace(step) => [columns, (NEAR_BYTES / step.unsigned_abs().max(columns * word)).max(1)],
         _ => piece_limits(problem, tools),
