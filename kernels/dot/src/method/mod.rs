@@ -7,6 +7,7 @@ mod depth;
 mod lanewise;
 mod row_tiles;
 mod skinny;
+mod slim;
 mod streamed;
 mod team;
 mod tiled;
@@ -144,7 +145,7 @@ pub struct Offer {
 pub fn cheapest_offer(problem: &Problem, tools: Tools, out_size: usize) -> Option<Offer> {
     let mut offers = vec![lanewise::offer(problem, tools, out_size)];
     let mut collect = |problem: &Problem, staged: bool| {
-        let matrix_offers = [tiled::offer, streamed::offer, skinny::offer, tiny::offer];
+        let matrix_offers = [tiled::offer, streamed::offer, skinny::offer, tiny::offer, slim::offer];
         for offer in matrix_offers.into_iter().chain([vector::row_sum_offer, vector::inner_products_offer]) {
             offers.push(offer(problem, tools).map(|offer| Offer { staged, ..offer }));
         }

@@ -8,6 +8,7 @@ pub mod lanewise;
 pub mod lookahead;
 pub mod pack;
 pub mod skinny;
+pub mod slim;
 mod tables;
 pub mod tile;
 pub mod tiny;

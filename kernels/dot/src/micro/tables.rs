@@ -7,6 +7,7 @@ use super::feed::{Packing, Regular};
 use super::lanewise::{Lanewise, LanewiseKernel};
 use super::pack::{Pack, PackAnyKernel, PackRowsKernel, TransposeKernel, Transposition};
 use super::skinny::{Drain, DrainKernel, Skinny, SkinnyKernel};
+use super::slim::{Slim, SlimKernel};
 use super::tile::{TILE_ROWS, Tile, TileKernel};
 use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
@@ -78,6 +79,8 @@ pub struct Kernels {
     pub transpose: Kernel<Transposition>,
     /// Indexed by pairs of rows less one.
     pub lanewise: Option<[Kernel<Lanewise>; 3]>,
+    /// Indexed by columns less one, of which there are at most `tile_vectors`.
+    pub slim: Option<[Kernel<Slim>; 4]>,
     pub tiny: Option<&'static TinyKernels>,
     pub winograd: Option<WinogradKernels>,
     native: SourceKernels,
@@ -134,6 +137,14 @@ const fn regular_tiles<M: Arithmetic, const N: usize>() -> RegularTiles {
     }
 }
 
+const fn slim<M: Arithmetic>() -> [Kernel<Slim>; 4] {
+    let (one, two): (Kernel<Slim>, Kernel<Slim>) = (M::call::<SlimKernel<M, 1>>, M::call::<SlimKernel<M, 2>>);
+    match M::TILE_VECTORS {
+        4 => [one, two, M::call::<SlimKernel<M, 3>>, M::call::<SlimKernel<M, 4>>],
+        _ => [one, two, two, two],
+    }
+}
+
 const fn tiny_row<M: Arithmetic, const DEPTH: usize>() -> [Kernel<Tiny>; TINY_LIMIT] {
     [
         M::call::<TinyKernel<M, DEPTH, 1>>,
@@ -162,6 +173,7 @@ const fn tiled_table<M: Arithmetic, Mover: Arithmetic<Register = M::Register>>(e
         pack_any: Mover::call::<PackAnyKernel<Mover>>,
         transpose: Mover::call::<TransposeKernel<Mover>>,
         lanewise: None,
+        slim: None,
         tiny: None,
         winograd: None,
         native: packed_source::<Native<Mover>>(element),
@@ -177,6 +189,7 @@ const fn table<M: Arithmetic>(
     let lanewise = [M::call::<LanewiseKernel<M, 2>>, M::call::<LanewiseKernel<M, 4>>, M::call::<LanewiseKernel<M, 6>>];
     Kernels {
         lanewise: Some(lanewise),
+        slim: Some(slim::<M>()),
         tiny,
         native: source::<Native<M>>(element),
         narrow,
@@ -247,10 +260,8 @@ mod x86 {
 /// Only AMD's CPUs start `vdpbf16ps` as often as a multiply-add. On Intel's it gains nothing.
 #[cfg(target_arch = "x86_64")]
 fn has_fast_bf16_pairs() -> bool {
-    // A virtual machine takes microseconds to answer `cpuid`.
-    static IS_AMD: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
-    is_x86_feature_detected!("avx512bf16") && *IS_AMD
+    use pjrt_cpu_kernels_base::Maker;
+    is_x86_feature_detected!("avx512bf16") && Maker::of_cpu() == Maker::Amd
 }
 
 impl Kernels {

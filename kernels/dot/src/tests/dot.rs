@@ -95,7 +95,7 @@ fn vectors_of_every_type() {
     }
 }
 
-const LARGE_SHAPES: [[usize; 4]; 12] = [
+const LARGE_SHAPES: [[usize; 4]; 13] = [
     [1, 310, 330, 420],
     [2, 100, 520, 400],
     [1, 70, 300, 290],
@@ -106,6 +106,7 @@ const LARGE_SHAPES: [[usize; 4]; 12] = [
     [1, 2, 9, 20_000],
     [1, 1, 1, 600_000],
     [1, 3000, 3, 40],
+    [1, 400, 7, 1300],
     [3, 50, 65, 33],
     [20_000, 4, 4, 4],
 ];
@@ -141,6 +142,30 @@ fn the_first_tile_packs_for_the_others() {
         check_matrices(sizes, [F32; 3], 0);
     }
     check_matrices([1, 31, 1030, 1100], [Bf16, Bf16, F32], 0);
+}
+
+#[test]
+fn many_rows_times_a_few_columns() {
+    // Every size of the last tile, of the last group of columns and of the last chunk, and sums of several passes.
+    for n in 2..=19 {
+        for types in [[F32; 3], [F64; 3], [S32; 3]] {
+            check_matrices([2, 150 + n, n, 301 + n], types, n % 2 * 2);
+        }
+    }
+    check_matrices([1, 5, 300, 2111], [F32; 3], 2);
+    // Runs that are shorter than a register, or end within one, and that are not consecutive on the right.
+    let mut rng = Rng::with_seed(6);
+    for (run, gap) in [(11, 1), (37, 1), (64, 3), (21, 0)] {
+        check([&[], &[200], &[3], &[31, run]], [F32; 3], |index, element, sizes| {
+            Array::new(
+                &mut rng,
+                element,
+                sizes,
+                [&[0, 1, 2][..], &[1, 2, 0], &[0, 1]][index],
+                gap * usize::from(index < 2),
+            )
+        });
+    }
 }
 
 #[test]
@@ -264,12 +289,13 @@ fn an_epilogue_sees_each_strip_of_narrow_results() {
 #[test]
 fn subnormals_infinities_and_nan_survive() {
     let subnormal = f32::MIN_POSITIVE / 64.0;
-    for sizes @ [_, m, n, k] in [[1, 4, 4, 4], [1, 1, 21, 19], [1, 21, 1, 19], [1, 19, 21, 19]] {
+    let shapes = [[1, 4, 4, 4], [1, 1, 21, 19], [1, 21, 1, 19], [1, 19, 21, 19], [1, 200, 3, 301], [1, 3, 200, 301]];
+    for (sizes @ [_, m, n, k], transposed) in shapes.into_iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {
         for (value, expected) in
             [(subnormal, k as f32 * subnormal), (f32::INFINITY, f32::INFINITY), (f32::NAN, f32::NAN)]
         {
-            let mut result = vec![0f32; m * n];
-            plan(sizes, false, false).run(&THREADS[0], &vec![value; m * k], &vec![1f32; k * n], &mut result).unwrap();
+            let (dot, mut result) = (plan(sizes, transposed, false), vec![0f32; m * n]);
+            dot.run(&THREADS[0], &vec![value; m * k], &vec![1f32; k * n], &mut result).unwrap();
             assert!(result.iter().all(|&x| x == expected || x.is_nan() && expected.is_nan()), "{value} in {sizes:?}");
         }
     }
