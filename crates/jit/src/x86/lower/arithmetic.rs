@@ -2,9 +2,8 @@
 
 use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Mul, Or, ShiftLeft, ShiftRight, Sub, Xor};
 use pjrt_cpu_kernel_ir::{Comparison, Type, Unary};
-use pjrt_cpu_kernels_base::Maker;
 
-use super::{Lowering, Unit, by_width, sign_bit};
+use super::{Lowering, Unit, by_width, sign_bit, tunes_for_intel};
 use crate::analysis::Scaling;
 use crate::x86::opcodes::{self as op, Family};
 use crate::x86::program::{Class, Fold, Form, Inst, Reg};
@@ -12,11 +11,6 @@ use crate::x86::program::{Class, Fold, Form, Inst, Reg};
 /// The place of a type in the tables of float instructions.
 pub fn float_format(unit: Unit, ty: Type) -> usize {
     by_width(ty) + if unit == Unit::Lanes { 0 } else { 2 }
-}
-
-/// Intel's CPUs need microcode, and some 150 cycles, for a result that underflows. Tests take that path on any CPU.
-fn underflows_slowly() -> bool {
-    cfg!(test) || Maker::of_cpu() == Maker::Intel
 }
 
 impl Lowering<'_> {
@@ -111,7 +105,7 @@ impl Lowering<'_> {
             _ if ty.is_mask() && self.has_avx512 => return self.combine_masks(op, a, b),
             (Add | Sub | Or | Xor, false) if self.bits_of(b) == Some(0) => return a,
             (Add | Or | Xor, false) if self.bits_of(a) == Some(0) => return b,
-            (Binary::Scale, _) if self.has_avx512 && underflows_slowly() => return self.scale_or_zero(unit, ty, a, b),
+            (Binary::Scale, _) if self.has_avx512 && tunes_for_intel() => return self.scale_or_zero(unit, ty, a, b),
             (Binary::Scale, _) if self.has_avx512 => (op::FSCALE[format], Fold::Last),
             (Binary::Scale, _) => return self.scale(unit, ty, a, b),
             (And, _) => (op::AND, Fold::Either),
@@ -154,7 +148,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// Masks out the lanes that would round to zero, as the masked scores of a softmax do.
+    /// Masks out the lanes that would round to zero, as the masked scores of a softmax do. Intel's CPUs need microcode
+    /// for a result that underflows.
     fn scale_or_zero(&mut self, unit: Unit, ty: Type, a: Reg, exponent: Reg) -> Reg {
         let vanishing = self.float(unit, ty, if ty == Type::F32 { -151.0 } else { -1076.0 });
         let is_kept =

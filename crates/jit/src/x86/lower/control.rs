@@ -240,7 +240,7 @@ impl Lowering<'_> {
         let outside = std::mem::replace(&mut self.shape, shape);
         self.is_in_lanes = true;
         let (whole_end, step) = (end.plus(1 - shape.lanes() as i64), shape.lanes());
-        self.plan_prefetches(body);
+        self.plan_prefetches(counter, (start, end), body);
         let mut rest = start;
         if let Some(bypass_end) = self.plan_bypass(counter, (start, whole_end), body) {
             rest = self.count(counter, (start, bypass_end, step), &|_, _| {}, body);

@@ -21,6 +21,7 @@ mod strided;
 mod traffic;
 
 use pjrt_cpu_kernel_ir::{Address, Binary, Conversion, Kernel, Op, Statement, Type, Unary, Value, Var};
+use pjrt_cpu_kernels_base::Maker;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -138,6 +139,11 @@ pub fn lower(kernel: &Kernel, has_avx512: bool) -> Result<Program> {
     lowering.block(&kernel.body);
     Error::check_frame(lowering.program.local_bytes)?;
     Ok(Program { insts: lowering.scopes.swap_remove(0).insts, ..lowering.program })
+}
+
+/// Whether to spend instructions on what only Intel's CPUs are slow at. Tests do so on any CPU.
+fn tunes_for_intel() -> bool {
+    cfg!(test) || Maker::of_cpu() == Maker::Intel
 }
 
 /// The place of a type in the tables that have an entry for each width.

@@ -198,6 +198,7 @@ impl Lowering<'_> {
             let (mem, width) = (self.mem(address, first as i64), self.shape.width);
             return self.emit(Inst::store(op::STORE_PAST_CACHES.at(width), width, mem, reg));
         }
+        self.prefetch(address, first);
         // AVX2's masked stores are slow on many CPUs.
         let is_quick = |span: &Span| self.has_avx512 || (span.stride.abs() == 1 && self.can_access(memory, reach));
         if let Some(span) = Span::of(address, first, count, lanes).filter(is_quick) {

@@ -2,22 +2,27 @@
 //!
 //! An ordinary store first reads its cache line. Results that would be evicted before their next use skip that with
 //! non-temporal stores, unless they replace an operand, whose lines are being read anyway. A stencil prefetches, for
-//! most of its loads hit, and so too few misses are in flight at once. Other loops gain nothing by that.
+//! most of its loads hit, and so too few misses are in flight at once. On Intel's CPUs, whose own prefetcher stops at
+//! the end of each page, so does every pass along an array.
 
 use iced_x86::Code;
 use pjrt_cpu_kernel_ir::{Address, Binary, Comparison, Index, IndexBinary, IndexOp, Op, Statement, Type};
 use rustc_hash::FxHashMap;
 
 use super::indices::{IndexValue, Sum};
-use super::{Lowering, Unit};
+use super::{Lowering, Unit, tunes_for_intel};
 use crate::x86::program::{Inst, Reg};
 
-/// The footprint from which stencils prefetch: more than a second-level cache holds.
+/// The footprint from which loops prefetch: more than a second-level cache holds.
 const PREFETCH_FOOTPRINT: usize = 3 << 20;
 /// The footprint from which results bypass the caches: about what a process can count on of the last one.
 const BYPASS_FOOTPRINT: usize = 24 << 20;
 const PREFETCH_DISTANCE: usize = 2048;
+/// What is prefetched beyond the end of such a row hardly counts.
+const LONG_ROW: i64 = 8 * PREFETCH_DISTANCE as i64;
 const STENCIL_LOADS: usize = 3;
+/// More passes side by side keep enough misses in flight.
+const MOST_PASSES: usize = 12;
 const LINE: usize = 64;
 /// The most pairs of buffers that a kernel compares to learn whether it works in place.
 const MOST_PAIRS: usize = 64;
@@ -30,13 +35,37 @@ pub struct Traffic {
     in_place: Option<Reg>,
     /// The stores of the present loop that bypass the caches.
     pub bypassing: Vec<Address>,
-    /// Its loads that prefetch.
+    /// Its loads and stores that prefetch.
     prefetching: Vec<Address>,
+    /// The bytes by which pointers move in each trip of the innermost loop that moves them.
+    row_steps: FxHashMap<Index, i64>,
+}
+
+/// The step of each index that ends in a multiple of a loop's counter, as the pointer to a row does.
+fn row_steps(body: &[Statement]) -> FxHashMap<Index, i64> {
+    let (mut constants, mut steps) = (FxHashMap::default(), FxHashMap::default());
+    Statement::walk(body, &mut |statement| match *statement {
+        Statement::For { counter, .. } => drop(steps.insert(counter, 1_i64)),
+        Statement::LetIndex(index, IndexOp::Const(number)) => drop(constants.insert(index, number)),
+        Statement::LetIndex(index, IndexOp::Binary(op, a, b)) => {
+            let step = match op {
+                IndexBinary::Mul => steps.get(&a).zip(constants.get(&b)).map(|(step, &by)| step.saturating_mul(by)),
+                IndexBinary::Add => steps.get(&b).copied(),
+                _ => None,
+            };
+            steps.extend(step.map(|step| (index, step)));
+        }
+        _ => {}
+    });
+    steps
 }
 
 impl Lowering<'_> {
     pub(super) fn plan_traffic(&mut self) {
         let kernel = self.facts.kernel;
+        if kernel.footprint >= PREFETCH_FOOTPRINT && tunes_for_intel() {
+            self.traffic.row_steps = row_steps(&kernel.body);
+        }
         if kernel.footprint < BYPASS_FOOTPRINT {
             return;
         }
@@ -99,24 +128,39 @@ impl Lowering<'_> {
         Some(Sum(self.move_if(is_free, Type::I64, end, start), 0))
     }
 
-    /// Chooses the loads of a lane loop that prefetch: the foremost of each stencil.
-    pub(super) fn plan_prefetches(&mut self, body: &[Statement]) {
+    /// Chooses the accesses of a lane loop that prefetch: the foremost of each stencil, or of each pass.
+    pub(super) fn plan_prefetches(&mut self, counter: Index, (start, end): (Sum, Sum), body: &[Statement]) {
         self.traffic.prefetching.clear();
         if self.facts.kernel.footprint < PREFETCH_FOOTPRINT {
             return;
         }
         let mut streams: FxHashMap<Address, (usize, i64)> = FxHashMap::default();
         for statement in body {
-            if let Statement::Let(_, Op::Load(address @ Address { stride: 1, offset, .. }, _)) = *statement {
-                let stream = streams.entry(Address { offset: 0, ..address }).or_insert((0, offset));
-                *stream = (stream.0 + 1, stream.1.max(offset));
+            let (address, loads) = match *statement {
+                Statement::Let(_, Op::Load(address @ Address { stride: 1, .. }, _)) => (address, 1),
+                Statement::Store(address @ Address { stride: 1, .. }, ..) if tunes_for_intel() => (address, 0),
+                _ => continue,
+            };
+            let stream = streams.entry(Address { offset: 0, ..address }).or_insert((0, address.offset));
+            *stream = (stream.0 + loads, stream.1.max(address.offset));
+        }
+        let row = start.as_constant().zip(end.as_constant()).map(|(start, end)| end.saturating_sub(start));
+        let Traffic { prefetching, row_steps, .. } = &mut self.traffic;
+        let is_pass = |address: &Address| {
+            let bytes = row.map_or(LONG_ROW, |row| row.saturating_mul(address.memory.size() as i64));
+            let next_row_follows = |step: &i64| (1..=bytes.saturating_add(LINE as i64)).contains(step);
+            address.index == Some(counter)
+                && (bytes >= LONG_ROW || row_steps.get(&address.pointer).is_some_and(next_row_follows))
+        };
+        let fetches_passes = tunes_for_intel() && streams.len() <= MOST_PASSES;
+        for (address, (loads, offset)) in streams {
+            if loads >= STENCIL_LOADS || (fetches_passes && is_pass(&address)) {
+                prefetching.push(Address { offset, ..address });
             }
         }
-        let stencils = streams.into_iter().filter(|(_, (loads, _))| *loads >= STENCIL_LOADS);
-        self.traffic.prefetching.extend(stencils.map(|(address, (_, offset))| Address { offset, ..address }));
     }
 
-    /// Prefetches what a load of the lanes from `first` on will read some passes later, if it was chosen to.
+    /// Prefetches what an access to the lanes from `first` on will touch a little later, if it was chosen to.
     pub(super) fn prefetch(&mut self, address: Address, first: usize) {
         let size = address.memory.size();
         if self.traffic.prefetching.contains(&address) && (first * size).is_multiple_of(LINE) {
