@@ -127,9 +127,11 @@ fn piece_limits(problem: &Problem, tools: Tools) -> [usize; 2] {
     /// A shallower piece is not made wider still, for its rows of results would outgrow the first-level cache.
     const SHALLOWEST: usize = 64;
     let ([_, _, columns, depth], word) = (problem.sizes(), tools.word());
+    // A piece that is fetched ahead needs room in the cache too.
+    let large_piece = if Fetcher::pays() { 384 << 10 } else { 512 << 10 };
     let (bytes, fewest_steps) = match (has_large_cache(tools), packs_lhs(problem, tools)) {
-        (true, false) => (384 << 10, 512),
-        (true, true) => (384 << 10, 384),
+        (true, false) => (large_piece, 512),
+        (true, true) => (large_piece, 384),
         (false, _) => (256 << 10, 256),
     };
     let row_bytes = columns.next_multiple_of(tools.kernels.panel_width()) * word;
