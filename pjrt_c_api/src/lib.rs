@@ -1,4 +1,4 @@
-//! The PJRT C ABI at version 0.114, its FFI, Layouts and Shardings extensions, and the XLA FFI at version 0.5.
+//! The PJRT C ABI at version 0.114, its FFI, Layouts, Profiler and Shardings extensions, and the XLA FFI at version 0.5.
 //!
 //! Types and fields keep their C names. Every function takes one pointer to a struct, `X_Args` for the function `X`,
 //! which holds both its inputs and its outputs. Structs only ever grow at the end, and their first field says how much
@@ -27,6 +27,7 @@ mod execute;
 mod extensions;
 mod handles;
 mod plugin;
+mod profiler;
 mod topology;
 mod transfer;
 mod transfer_manager;
@@ -45,6 +46,7 @@ pub use execute::*;
 pub use extensions::*;
 pub use handles::*;
 pub use plugin::*;
+pub use profiler::*;
 pub use topology::*;
 pub use transfer::*;
 pub use transfer_manager::*;

@@ -12,7 +12,7 @@ __all__ = ["CREATE_OPTIONS", "PLATFORM", "library_path"]
 PLATFORM = "cpu"
 """The PJRT platform name."""
 
-CREATE_OPTIONS: Mapping[str, int] = {"cpu_device_count": 1}
+CREATE_OPTIONS: Mapping[str, int] = {"asynchronous": False, "cpu_device_count": 1}
 """The options with which cyxla creates its client."""
 
 

@@ -1,11 +1,15 @@
 """XLA FFI handlers written in Python: the call frame as ctypes structs."""
 
 import ctypes
-import functools
+import dis
+import signal
+import threading
 import traceback
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
+
+from . import _library
 
 INTERNAL = 13
 METADATA_EXTENSION = 1
@@ -69,26 +73,41 @@ class CallFrame(Structure):
     )
 
 
-def handler(function: Callable[[CallFrame], None]) -> Any:
-    """Makes a C function that runs `function` and reports what it raises as an FFI error."""
+# The plugin holds no reference to them.
+_functions: list[Callable[[int], int]] = []
 
-    @functools.wraps(function)
-    def call(pointer: int) -> int | None:
+
+def handler(function: Callable[[CallFrame], None]) -> int:
+    """The address of a C function that runs `function` and reports what it raises as an FFI error."""
+
+    def call(pointer: int) -> int:
         frame = CallFrame.from_address(pointer)
         if frame.extension_start and _answer_metadata(_Extension.from_address(frame.extension_start)):
-            return None
+            return 0
         try:
             function(frame)
-        except BaseException:  # ctypes would swallow even a KeyboardInterrupt, and the results would be garbage.
+        except BaseException as error:
+            # The plugin stops the run, and has Python raise this again after the call.
+            if _is_interrupt(error):
+                raise
             message = f"CpuCallback error calling callback: {traceback.format_exc()}".encode(errors="replace")
             return int(frame.api[0].create_error(_CreateError(ctypes.sizeof(_CreateError), None, message, INTERNAL)))
-        return None
+        return 0
 
-    return ctypes.CFUNCTYPE(c_void_p, c_void_p)(call)
+    _functions.append(call)
+    return int(_library.python_handler(call))
 
 
-def address(c_function: Any) -> int:
-    return ctypes.cast(c_function, c_void_p).value or 0
+def _is_interrupt(error: BaseException) -> bool:
+    """Whether Ctrl-C has raised it, and not the callback itself."""
+    if isinstance(error, Exception) or threading.current_thread() is not threading.main_thread():
+        return False
+    place = error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    if place is None or (code := place.tb_frame.f_code) is getattr(signal.getsignal(signal.SIGINT), "__code__", None):
+        return True
+    return dis.opname[code.co_code[place.tb_lasti]] != "RAISE_VARARGS"
 
 
 def _answer_metadata(extension: _Extension) -> bool:

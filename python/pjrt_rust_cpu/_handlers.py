@@ -24,7 +24,7 @@ _registered: set[str] = set()
 def install() -> None:
     """Registers every target known now, and subscribes to later ones."""
     for name in CALLBACK_TARGETS:
-        _library.register_handler(name, {"execute": _frame.address(_callbacks.call_python)})
+        _library.register_handler(name, {"execute": _callbacks.call_python})
     _complex.install()
     _dlpack.install()
     _inspect.install()
@@ -51,9 +51,9 @@ def _register_target(name: str, target: Any, platform: str, /, api_version: int 
     capsules = target if isinstance(target, dict) else {"execute": target}
     stages = {stage: _address(capsule) for stage, capsule in capsules.items()}
     if name.startswith("lapack_"):
-        stages.setdefault("instantiate", _frame.address(_load_lapack))
+        stages.setdefault("instantiate", _load_lapack)
     elif name == BUFFER_CALLBACK_TARGET:
-        stages.setdefault("prepare", _frame.address(_callbacks.check_function))
+        stages.setdefault("prepare", _callbacks.check_function)
     _library.register_handler(name, stages)
     _registered.add(name)
 

@@ -25,7 +25,7 @@ def install() -> None:
         return key
 
     xla_client.encode_inspect_sharding_callback = encode_and_remember
-    _library.register_handler(TARGET, {"instantiate": _frame.address(_report), "execute": _frame.address(_pass)})
+    _library.register_handler(TARGET, {"instantiate": _report, "execute": _pass})
 
 
 @_frame.handler

@@ -59,18 +59,30 @@ def _load_and_connect() -> Any:
         _logger.warning("pjrt-rust-cpu runs in one process, so JAX's built-in CPU backend serves these %d", processes)
         return xla_bridge.make_cpu_client()
 
-    from . import _handlers, _library
+    from . import _handlers, _library, _waits
 
     if not xla_client.pjrt_plugin_loaded(PLUGIN_NAME):
         _library.share_import_path()
-        xla_client.load_pjrt_plugin_dynamically(PLUGIN_NAME, library_path())
+        _register_profiler(xla_client.load_pjrt_plugin_dynamically(PLUGIN_NAME, library_path()))
     if not xla_client.pjrt_plugin_initialized(PLUGIN_NAME):
         xla_client.initialize_pjrt_plugin(PLUGIN_NAME)
+    _waits.install()
     _handlers.install()
 
-    options = {}
+    options: dict[str, int] = {}
+    if not jax.config.values.get("jax_cpu_enable_async_dispatch", True):
+        options["asynchronous"] = False
     if xla_bridge.num_cpu_devices.value >= 0:
         options["cpu_device_count"] = xla_bridge.num_cpu_devices.value
     elif "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         options["cpu_device_count"] = 1
     return xla_client.make_c_api_client(PLUGIN_NAME, options)
+
+
+def _register_profiler(c_api: Any) -> None:
+    try:
+        from jax._src.lib import _profiler
+
+        _profiler.register_plugin_profiler(c_api)
+    except (AttributeError, ImportError):
+        _logger.warning("jax.profiler will show no operations of pjrt-rust-cpu under jax %s", jax.__version__)

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import sys
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
+import threading
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p, py_object
 from typing import Any
 
 import jax
@@ -11,6 +12,11 @@ import jax
 from . import library_path
 
 STAGES = ("instantiate", "prepare", "initialize", "execute")
+# What the plugin calls of the interpreter, in the order of `interpreter.rs`.
+INTERPRETER = (
+    "PyThread_get_thread_ident", "PyGILState_Ensure", "PyGILState_Release", "PyErr_CheckSignals", "PyErr_Fetch",
+    "PyErr_Restore", "Py_AddPendingCall", "PyObject_CallFunction", "PyLong_AsVoidPtr", "Py_DecRef",
+)  # fmt: skip
 
 _library = ctypes.CDLL(library_path())
 
@@ -24,6 +30,19 @@ _register_type = _function("register_type", c_int, c_char_p, c_void_p, c_void_p,
 _search_in = _function("search_in", None, c_char_p)
 copy_views = _function("copy_views", None, c_bool)
 first_user_data = _function("first_user_data", c_void_p, c_void_p)
+_attach = _function("attach", None, POINTER(c_void_p), c_uint64)
+python_handler = _function("python_handler", c_void_p, py_object)
+before_fork = _function("before_fork", None)
+await_progress = _function("await_progress", None, c_uint64)
+interrupt = _function("interrupt", None)
+runs_in_flight = c_uint64.in_dll(_library, "pjrt_rust_cpu_runs_in_flight")
+runs_ended = c_uint64.in_dll(_library, "pjrt_rust_cpu_runs_ended")
+
+
+def attach() -> None:
+    """Lets the plugin call Python functions, and run signal handlers while it keeps the main thread."""
+    addresses = [ctypes.cast(getattr(ctypes.pythonapi, name), c_void_p) for name in INTERPRETER]
+    _attach((c_void_p * len(addresses))(*addresses), threading.main_thread().ident)
 
 
 def _call(function: Any, name: str, *arguments: Any) -> None:

@@ -33,7 +33,7 @@ def test_the_path_is_printed():
 
 def test_cyxla_finds_it():
     module = entry_points(group="cyxla.plugins")["pjrt_rust_cpu"].load()
-    assert (module.PLATFORM, dict(module.CREATE_OPTIONS)) == ("cpu", {"cpu_device_count": 1})
+    assert (module.PLATFORM, dict(module.CREATE_OPTIONS)) == ("cpu", {"cpu_device_count": 1, "asynchronous": False})
     assert Path(module.library_path()).is_file()
 
 

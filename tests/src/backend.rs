@@ -2,22 +2,33 @@
 
 use std::sync::LazyLock;
 
-use pjrt_cpu::{Array, Isa, Options, Pass, Program};
+use pjrt_cpu::kernels::base::Threads;
+use pjrt_cpu::{Array, Isa, Options, Pass, Program, Target};
 use pjrt_cpu_ir::{Donation, Literal, Module};
 
 use crate::Outcome;
 
 const THREAD_COUNTS: [usize; 3] = [1, 2, 7];
+const MANY_THREADS: usize = 64;
 
-/// A backend whose arrays end at guard pages.
+/// A backend whose arrays end at guard pages, or on the most threads lie in an arena. On more than two it takes handovers
+/// for free, so that even small programs get streams.
 pub struct Backend(pjrt_cpu::Backend);
 
 impl Backend {
     fn new(isa: Isa, threads: usize, disabled: Option<Pass>) -> Backend {
         let mut options = Options::default();
-        (options.isa, options.threads, options.guard_pages, options.verify_each_pass) = (isa, threads, true, true);
-        options.disabled_passes = disabled.into_iter().collect();
-        Backend(pjrt_cpu::Backend::new(options))
+        (options.isa, options.threads, options.verify_each_pass) = (isa, threads, true);
+        (options.guard_pages, options.disabled_passes) = (threads < MANY_THREADS, disabled.into_iter().collect());
+        let target = Target::host().with_threads(threads);
+        let target = if threads > 2 { target.with_handover_cycles(0) } else { target };
+        Backend(pjrt_cpu::Backend::on_threads(options, Threads::for_target(target)))
+    }
+
+    /// For a backend with the best instruction set, the same on 64 threads.
+    pub fn on_many_threads(&self) -> Option<&'static Backend> {
+        static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::new(Isa::best(), MANY_THREADS, None));
+        (self.0.options().isa == Isa::best()).then(|| &*BACKEND)
     }
 
     /// The best instruction set on two threads, with no constant folding.

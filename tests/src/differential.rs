@@ -11,8 +11,8 @@ use crate::oracle::{Trace, judge};
 use crate::shrink::{shrink, test_file};
 use crate::{Case, Outcome, catch_panic, memory, random, replicas, upstream};
 
-/// Checks a case, written as text and read back, on these instruction sets and on 1, 2 and 7 threads. The run on two
-/// threads donates its arguments.
+/// Checks a case, written as text and read back, on these instruction sets and on 1, 2, 7 and 64 threads. The run on
+/// two threads donates its arguments.
 fn against_evaluator(case: &Case, instruction_sets: &[[Backend; 3]]) -> Outcome {
     catch_panic(|| {
         let text = pjrt_cpu_stablehlo::write(&Module::new("case", case.computation.clone()))?;
@@ -36,6 +36,7 @@ fn against_evaluator(case: &Case, instruction_sets: &[[Backend; 3]]) -> Outcome 
             };
             expect_same(donating, donating.run_donating(&module, &case.arguments))?;
             expect_same(crowded, crowded.run(&module, &case.arguments))?;
+            alone.on_many_threads().map(|many| expect_same(many, many.run(&module, &case.arguments))).transpose()?;
             judged = results;
         }
         Ok(())
@@ -146,7 +147,7 @@ pub fn check_without_each_pass(seed: u64) -> Outcome {
     Ok(())
 }
 
-/// Checks a case against the evaluator, on every instruction set and on 1, 2 and 7 threads. A failure is shrunk, and ends
+/// Checks a case against the evaluator, on every instruction set and on 1 to 64 threads. A failure is shrunk, and ends
 /// with a ready test file.
 fn check_case(case: Case) -> Outcome {
     let all = Backend::by_instruction_set();

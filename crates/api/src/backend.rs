@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pjrt_cpu_ir::{Computation, Donation, Module, Sharding};
 use pjrt_cpu_kernels::base::{Context, FloatMode, Threads};
-use pjrt_cpu_passes::{Merged, PassManager, merge_devices, optimize, shard_shape};
+use pjrt_cpu_passes::{Merged, Pass, PassManager, merge_devices, optimize, shard_shape};
 use pjrt_cpu_target::Target;
 
 use crate::code::{compile_fused, plan_text};
@@ -25,6 +25,12 @@ impl Backend {
     pub fn new(mut options: Options) -> Self {
         options.isa = options.isa.or_narrower();
         Self { threads: Arc::new(Threads::new(options.threads)), options }
+    }
+
+    /// A backend on these threads, whatever number the options have.
+    #[doc(hidden)]
+    pub fn on_threads(options: Options, threads: Threads) -> Self {
+        Self { threads: Arc::new(threads), ..Self::new(options) }
     }
 
     /// A backend with [`Options::from_env`].
@@ -99,7 +105,7 @@ impl Backend {
         let parameters = ports(module.entry.parameter_shapes(), &module.parameters, parameter_shardings);
         let results = ports(module.entry.result_shapes(), &module.results, result_shardings);
         let donations = donations(&module, &parameters, &results, program.replicas() * program.partitions());
-        let options = self.runtime_options();
+        let options = self.runtime_options(&module.name);
         let code = compile_fused(&fused, &donations, &options, self.options.verify_each_pass)?;
         dump.write("cpu_thunks", || code.explain())?;
         Ok(Executable::new(self.clone(), program, module.name, parameters, results, code))
@@ -128,13 +134,15 @@ impl Backend {
         optimize(computation, passes)
     }
 
-    fn runtime_options(&self) -> pjrt_cpu_runtime::Options {
+    fn runtime_options(&self, name: &str) -> pjrt_cpu_runtime::Options {
         pjrt_cpu_runtime::Options {
             isa: self.options.isa,
             threads: self.threads.clone(),
             flush_to_zero: self.options.flush_to_zero,
             guard_pages: self.options.guard_pages,
             profile: self.options.profile.clone(),
+            name: name.to_owned(),
+            has_streams: !self.options.disabled_passes.contains(Pass::AssignStreams),
         }
     }
 

@@ -23,7 +23,12 @@ pub fn compile_fused(
     let kernels = options.time("lower fusions", || Kernels::lower(fused, target, context.threads))?;
     let compile_comparator = |region: &Computation| comparator(region, context);
     let mut routines = Routines::new(context, &compile_comparator);
-    let planning = pjrt_cpu_schedule::Options { target, guard_pages: options.guard_pages, verifies };
+    let planning = pjrt_cpu_schedule::Options {
+        target,
+        guard_pages: options.guard_pages,
+        verifies,
+        has_streams: options.has_streams,
+    };
     let plan = options.time("plan memory", || plan(fused, donations, &kernels, &mut routines, planning))?;
     let code = options.time("emit machine code", || emit(&kernels.batch(), context))?;
     // SAFETY: the plan is that of a verified computation, and was made with these kernels and routines.
@@ -34,7 +39,7 @@ pub fn compile_fused(
 pub(crate) fn plan_text(fused: &Computation, target: Target, context: Context<'_>) -> Result<String> {
     let kernels = Kernels::lower(fused, target, context.threads)?;
     let compile_comparator = |region: &Computation| comparator(region, context);
-    let planning = pjrt_cpu_schedule::Options { target, guard_pages: false, verifies: true };
+    let planning = pjrt_cpu_schedule::Options { target, guard_pages: false, verifies: true, has_streams: true };
     Ok(plan(fused, &[], &kernels, &mut Routines::new(context, &compile_comparator), planning)?.main.to_string())
 }
 

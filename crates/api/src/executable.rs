@@ -6,7 +6,7 @@ use pjrt_cpu_ir::{Module, Sharding};
 use sha2::{Digest, Sha256};
 
 use crate::guard::with_room;
-use crate::{Backend, Cost, MemoryStats, Program, Result, Shape};
+use crate::{Backend, Cost, MemoryStats, Outlook, Program, Result, Shape};
 
 /// One parameter or result, as each device sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +72,12 @@ impl Executable {
     /// The memory that one run needs, for all devices together.
     pub fn memory_stats(&self) -> MemoryStats {
         self.code.memory_stats()
+    }
+
+    /// What its runs will be like.
+    #[doc(hidden)]
+    pub fn outlook(&self) -> Outlook {
+        self.code.outlook()
     }
 
     /// An estimate of the work of one run, for all devices together.

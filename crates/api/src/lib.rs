@@ -77,6 +77,8 @@ pub use pjrt_cpu_ir::{Builder, ElementType, Error, ErrorKind, Result, Shape};
 pub use pjrt_cpu_kernels as kernels;
 pub use pjrt_cpu_kernels::base::Isa;
 pub use pjrt_cpu_passes::{Pass, PassSet};
-pub use pjrt_cpu_runtime::{MemoryStats, Profile, ProfileRow};
+pub use pjrt_cpu_runtime::{Cancellation, MemoryStats, Profile, ProfileRow};
+#[doc(hidden)]
+pub use pjrt_cpu_runtime::{Outlook, ProfileCall};
 pub use pjrt_cpu_target::Target;
 pub use program::{Format, MAX_DEVICES, Program};

@@ -27,8 +27,6 @@ impl<'a> Watcher<'a> {
         let options = self.options;
         let is_watched = options.profile.is_some() || options.dump_to.is_some() || options.tamper.is_some();
         (passes.verifies, passes.observer) = (options.verify_each_pass, is_watched.then_some(self as _));
-        // Only a profile shows enough names to be worth the time.
-        passes.names_calls = options.profile.is_some();
         passes
     }
 }

@@ -5,8 +5,8 @@ use pjrt_cpu_ir::ensure;
 use pjrt_cpu_runtime::Memory;
 use smallvec::SmallVec;
 
-use crate::argument::{Data, is_aligned};
-use crate::{Argument, Array, Error, ErrorKind, Executable, Output, Port, Result, Shape};
+use crate::argument::{Claim, Data, is_aligned};
+use crate::{Argument, Array, Cancellation, Error, ErrorKind, Executable, Output, Port, Result, Shape};
 
 /// Long enough that most runs allocate only their results.
 type List<T> = SmallVec<[T; 8]>;
@@ -17,6 +17,17 @@ impl Executable {
         let mut arguments: List<Argument> = arguments.into_iter().map(Into::into).collect();
         // SAFETY: there is no user data.
         unsafe { self.run_with(&mut arguments, &UserData::new()) }
+    }
+
+    /// As [`Executable::run`], which another thread may stop. A cancelled run has used up its donated arguments.
+    pub fn run_cancellable<'a>(
+        &self,
+        arguments: impl IntoIterator<Item: Into<Argument<'a>>>,
+        cancellation: &Cancellation,
+    ) -> Result<Vec<Array>> {
+        let mut arguments: List<Argument> = arguments.into_iter().map(Into::into).collect();
+        // SAFETY: there is no user data.
+        unsafe { self.run_with_cancellation(&mut arguments, &UserData::new(), Some(cancellation)) }
     }
 
     /// Runs the program, and writes its results into the caller's memory.
@@ -49,7 +60,7 @@ impl Executable {
             }
         }
         // SAFETY: every address was checked for size and alignment, and the outputs are exclusive borrows.
-        unsafe { self.code.run(&inputs, &addresses, &UserData::new()) }?;
+        unsafe { self.code.run(&inputs, &addresses, &UserData::new(), None) }?;
         detours.into_iter().for_each(|(bytes, aligned)| bytes.copy_from_slice(&aligned));
         Ok(())
     }
@@ -62,6 +73,21 @@ impl Executable {
     ///
     /// The user data is what the program's handlers expect under its type ids, and is alive.
     pub unsafe fn run_with(&self, arguments: &mut [Argument], user_data: &UserData) -> Result<Vec<Array>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_with_cancellation(arguments, user_data, None) }
+    }
+
+    /// As [`Executable::run_with`] and [`Executable::run_cancellable`] together.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Executable::run_with`].
+    pub unsafe fn run_with_cancellation(
+        &self,
+        arguments: &mut [Argument],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+    ) -> Result<Vec<Array>> {
         let mut copies = Vec::new();
         let inputs = self.input_addresses(arguments, &mut copies)?;
         let mut results = Vec::with_capacity(self.results().len() * self.device_count());
@@ -81,11 +107,21 @@ impl Executable {
         }
         let outputs: List<*mut u8> = results.iter().map(Array::address).collect();
         // SAFETY: the inputs were checked. Each result is new, or is its donor's memory, which nothing else can see.
-        let outcome = unsafe { self.code.run(&inputs, &outputs, user_data) };
+        let outcome = unsafe { self.code.run(&inputs, &outputs, user_data, cancellation) };
         if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceExhausted) {
             reused.iter().for_each(|&donor| arguments[donor].0 = Data::Spent);
         }
         outcome.map(|()| results)
+    }
+
+    /// Checks arrays of these shapes as a run would check their [flat](Argument::flat) forms.
+    #[doc(hidden)]
+    pub fn check_flat_arguments<'a>(&self, given: impl Iterator<Item = &'a Shape>) -> Result<()> {
+        for (index, (given, expected)) in given.zip(self.shapes(self.parameters())).enumerate() {
+            let claim = Claim { element: given.element, dims: None };
+            claim.check(given.bytes(), expected).map_err(|error| self.blame(index, error))?;
+        }
+        Ok(())
     }
 
     /// The shapes of these ports on every device in turn.

@@ -56,6 +56,9 @@ pub enum Command {
         job: Job,
         #[command(flatten)]
         budget: Budget,
+        /// Also print where the time goes: the costliest thunks, the totals by kind, and every thunk.
+        #[arg(long, conflicts_with = "plugin")]
+        profile: bool,
     },
     /// Compare the results and the speed with those of another plugin.
     Compare {

@@ -152,6 +152,8 @@ fn compare_reports_the_subnormals_that_upstream_flushes() {
 fn bench_explain_and_devices_describe_the_program_and_the_machine() {
     let folder = Folder::with_program(SUBTRACT);
     assert_eq!(folder.json("bench program --seconds 0", 0)["timing"]["runs"], 1);
+    assert_eq!(folder.json("bench program --seconds 0 --profile", 0)["profile"][1]["kind"], "fusion");
+    assert!(folder.run("bench program --seconds 0 --profile").stdout.contains("costliest thunks"));
     let explained = folder.json("explain program", 0);
     assert_eq!((&explained["bytes"]["arguments"], &explained["results"]), (&json!(48), &json!(["f32[2,3]"])));
     assert!(explained["plan"].as_str().unwrap().contains("subtract"), "{explained}");

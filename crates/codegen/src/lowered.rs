@@ -24,6 +24,8 @@ pub struct Stage {
     pub item_alignment: usize,
     /// A rough count of the cycles that all items take on one core.
     pub cycles: u64,
+    /// Whether it has loops that may never end. They poll the run's status, which is one more buffer.
+    pub polls: bool,
 }
 
 /// How a result's memory relates to the operands'.

@@ -245,7 +245,9 @@ unsafe fn schedule(args: &mut XLA_FFI_ThreadPool_Schedule_Args) -> Outcome {
     let task = args.task.ok_or_else(|| Failure::new(Code::INVALID_ARGUMENT, "the task is null"))?;
     let address = args.data.expose_provenance();
     // SAFETY: see the module's comment. A task may run on any thread.
-    unsafe { context(args.ctx)?.schedule(move || task(std::ptr::with_exposed_provenance_mut(address))) };
+    unsafe {
+        context(args.ctx)?.environment.threads.spawn(move || task(std::ptr::with_exposed_provenance_mut(address)));
+    }
     Ok(())
 }
 

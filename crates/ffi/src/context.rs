@@ -112,13 +112,4 @@ impl<'a> Context<'a> {
             _ => None,
         }
     }
-
-    /// Runs a task on another thread if there is one to spare, and otherwise at once.
-    pub(crate) fn schedule(&self, task: impl FnOnce() + Send + 'static) {
-        // A handler may block until its tasks end, so a worker must not queue them behind itself.
-        if rayon::current_thread_index().is_some() {
-            return task();
-        }
-        self.environment.threads.install(|workers| if workers > 1 { rayon::spawn(task) } else { task() });
-    }
 }

@@ -4,7 +4,7 @@
 //!
 //! - `parameter`, `constant` and `after_all`;
 //! - views, which need no code: see [`view_offset`]; and `optimization_barrier`, whose results are its operands;
-//! - `fusion`, which becomes kernels, or which is a [`DotCall`], or runs its parts side by side;
+//! - `fusion`, which becomes kernels, or which is a [`DotCall`];
 //! - library calls: `dot_general`, `convolution`, `transpose`, `sort`, `top_k`, `scan`, `fft`, `cholesky`,
 //!   `triangular_solve` and `custom_call`;
 //! - `while`, `case` and `row_tiles`.
@@ -13,9 +13,8 @@
 //!
 //! After the rewrites that prepare for it, `row_tiles` finds the row programs, and `dot_views` the copies that dots can do
 //! without. `grouping` then walks from the results to the parameters and decides, for each instruction, in which `units` it
-//! is computed and whether it is written to memory. `outline` builds the computation of those units, and `side_by_side`
-//! joins its independent loops. `lifetimes` bounds the memory that all this may cost, and `expanded` finds what must never
-//! be stored.
+//! is computed and whether it is written to memory. `outline` builds the computation of those units. `lifetimes`
+//! bounds the memory that all this may cost, and `expanded` finds what must never be stored.
 #![forbid(unsafe_code)]
 
 pub mod batch;
@@ -31,7 +30,6 @@ mod parallel_axes;
 mod recompute;
 mod row_tiles;
 pub mod scalar;
-mod side_by_side;
 mod units;
 
 use std::sync::Arc;
@@ -47,8 +45,7 @@ pub fn fuse(computation: &Computation, passes: &PassManager) -> Result<Computati
     let target = passes.target();
     let prepared =
         prepare(computation, passes, &|builder, control| native_control::try_fuse(builder, control, target))?;
-    let fused = Fuser { passes, done: FxHashMap::default() }.computation(&prepared)?;
-    Ok(passes.try_run(Pass::SideBySide, || side_by_side::join(&fused, target))?.unwrap_or(fused))
+    Fuser { passes, done: FxHashMap::default() }.computation(&prepared)
 }
 
 /// Fuses each distinct region once.

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     ResourceExhausted,
     /// Something that the program names does not exist, such as a custom call's target.
     NotFound,
+    /// The run was cancelled before its end.
+    Cancelled,
     /// A bug in this backend.
     Internal,
     /// A foreign handler failed with this PJRT error code.

@@ -177,8 +177,6 @@ pub enum FusionKind {
     Scalar,
     /// One call of a dot kernel, which gets the slices and transposes around the dot as strides.
     Dot,
-    /// A `row_tiles` of one tile for each of several independent instructions, which run on threads of their own.
-    SideBySide,
     /// Not at all: each element of the result is overwritten before anything reads it.
     Unset,
 }

@@ -10,6 +10,7 @@ mod cranelift;
 mod error;
 mod mapping;
 mod routines;
+mod status;
 #[cfg(test)]
 mod tests;
 #[cfg(target_arch = "x86_64")]
@@ -17,3 +18,4 @@ mod x86;
 
 pub use code::{Code, Entry, disassemble};
 pub use error::{Error, Result};
+pub use status::Status;

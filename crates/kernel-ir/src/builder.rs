@@ -350,6 +350,11 @@ impl Builder {
         value
     }
 
+    /// Adds a [`Statement::Poll`].
+    pub fn poll(&mut self, status: Index) {
+        self.push(Statement::Poll(status));
+    }
+
     /// Closes two blocks, the test of a [`Statement::While`] and the body that was opened inside it.
     pub fn end_while(&mut self, condition: Value) {
         let body = self.close();

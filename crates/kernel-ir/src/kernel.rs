@@ -368,6 +368,8 @@ pub enum Statement {
         /// The statements repeated.
         body: Block,
     },
+    /// Returns from the kernel at once if the host asks for that, through the status that the index points to.
+    Poll(Index),
 }
 
 /// A function `extern "C" fn(buffers: *const *mut u8, begin: i64, end: i64)`.

@@ -60,6 +60,7 @@ impl Statement {
             | Self::Set(_, value)
             | Self::If { condition: value, .. }
             | Self::While { condition: value, .. } => visit(Operand::Value(value)),
+            Self::Poll(status) => visit(Operand::Index(status)),
             Self::LetIndex(..) => {}
             Self::Store(address, value, mask) => {
                 visit(Operand::Value(value));

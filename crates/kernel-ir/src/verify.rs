@@ -125,7 +125,11 @@ impl Verifier<'_> {
         }
         self.check(statement, place).map_err(blame)?;
         match statement {
-            Statement::Let(..) | Statement::LetIndex(..) | Statement::Set(..) | Statement::Store(..) => return Ok(()),
+            Statement::Let(..)
+            | Statement::LetIndex(..)
+            | Statement::Set(..)
+            | Statement::Store(..)
+            | Statement::Poll(_) => return Ok(()),
             Statement::For { body, .. } | Statement::While { body, .. } => self.block(body, place)?,
             Statement::ForLanes { body, .. } => self.block(body, Place::InLaneLoop)?,
             Statement::FoldLanes { body, .. } => self.block(body, Place::InFold)?,
@@ -203,6 +207,7 @@ impl Verifier<'_> {
                 self.expect_type(&[value], self.kernel.var_types[var.0 as usize])
             }
             Statement::Store(address, value, mask) => self.check_access(address, value, mask, place),
+            Statement::Poll(_) => Ok(()),
             Statement::For { counter, .. } | Statement::ForLanes { counter, .. } => {
                 self.define(Operand::Index(counter))
             }

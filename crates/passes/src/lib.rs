@@ -75,8 +75,7 @@ pub fn optimize(computation: &Computation, passes: &PassManager) -> Result<Compu
 fn simplify(source: &Computation, passes: &PassManager, keeps_large_twins: bool) -> Result<(Computation, usize)> {
     let (mut current, mut previous_size, mut merged_bytes) = (None, usize::MAX, 0usize);
     for round in 0.. {
-        let (settings, mut revisit) =
-            (Settings { target: passes.target(), round, names_calls: passes.names_calls, keeps_large_twins }, false);
+        let (settings, mut revisit) = (Settings { target: passes.target(), round, keeps_large_twins }, false);
         let next = passes.run_with_rewrites(Pass::Simplify, |rewrites| {
             let session = Session::new(rewrites, settings);
             let next = rewrite(&session, current.as_ref().unwrap_or(source))?;

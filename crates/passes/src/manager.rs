@@ -62,7 +62,7 @@ passes! {
     RowTiles "row_tiles" "Runs row programs, such as softmax and attention, tile by tile.",
     DotViews "dot_views" "Lets a library dot read slices, transposes and narrow arrays where they lie.",
     Group "group" "Groups instructions into fusions.",
-    SideBySide "side_by_side" "Runs independent long loops on threads of their own.",
+    AssignStreams "assign_streams" "Lets independent thunks of the plan run at the same time.",
 }
 
 impl Pass {
@@ -131,8 +131,6 @@ pub struct PassManager<'a> {
     pub disabled: PassSet,
     /// Whether the verifier follows each pass.
     pub verifies: bool,
-    /// Whether an inlined instruction gets the name of its call in front of its own. That takes time.
-    pub names_calls: bool,
     /// Who is told about each pass.
     pub observer: Option<&'a dyn Observer>,
 }
@@ -141,7 +139,7 @@ impl PassManager<'_> {
     /// All passes, for this machine, with no verifier and no observer.
     pub fn new(target: Target) -> Self {
         let target = target.with_threads(1);
-        Self { target, disabled: PassSet::default(), verifies: false, names_calls: false, observer: None }
+        Self { target, disabled: PassSet::default(), verifies: false, observer: None }
     }
 
     /// The machine, as if it had one thread: a program must give the same bits on any number of them.

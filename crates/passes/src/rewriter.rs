@@ -23,6 +23,8 @@ const MAX_RULE_DEPTH: usize = 32;
 
 /// About the memory that an emitted instruction takes, with its entries in the tables.
 const NODE_BYTES: usize = 3 * size_of::<Instruction>();
+/// An inlined instruction gets the name of its call in front of its own: so many bytes of the end of it.
+const LONGEST_SCOPE: usize = 200;
 
 /// Equal instructions with smaller results are always merged.
 const LARGE_TWIN_BYTES: usize = 16 << 10;
@@ -49,8 +51,6 @@ pub struct Settings {
     pub target: Target,
     /// How many rounds came before.
     pub round: usize,
-    /// Whether an inlined instruction gets the name of its call in front of its own.
-    pub names_calls: bool,
     /// Whether equal instructions with large results stay apart.
     pub keeps_large_twins: bool,
 }
@@ -153,7 +153,7 @@ impl Rewriter {
             self.headroom.take((self.counted - counted) * NODE_BYTES)?;
             let operands = map.all(&source.operands);
             self.location = match (&*self.session.scope.borrow(), source.location.as_str()) {
-                (Some(scope), Some(own)) => Location::new(format!("{scope}/{own}")),
+                (Some(scope), Some(own)) => Location::new([scope, "/", own].concat()),
                 _ => source.location.clone(),
             };
             let values = match source.op {
@@ -176,8 +176,9 @@ impl Rewriter {
 
     fn inline_call(&mut self, callee: &Computation, arguments: &[Value]) -> Result<Values> {
         // A name is a path, which a source position may follow.
-        let name = self.location.as_str().filter(|place| self.session.settings.names_calls && place.contains('/'));
+        let name = self.location.as_str().filter(|place| place.contains('/'));
         let Some(name) = name.and_then(|place| place.split(" (").next()) else { return self.inline(callee, arguments) };
+        let name = &name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_SCOPE))..];
         let outer = self.session.scope.replace(Some(name.to_owned()));
         let results = self.inline(callee, arguments);
         self.session.scope.replace(outer);

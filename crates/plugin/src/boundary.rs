@@ -239,3 +239,10 @@ pub struct Shared<T>(pub T);
 unsafe impl<T> Send for Shared<T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    /// A method, so that a closure captures the whole value and not its field.
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}

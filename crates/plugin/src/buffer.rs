@@ -1,6 +1,7 @@
 //! Buffers: arrays in a memory, which can be deleted, donated and lent out.
 
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pjrt_c_api::*;
@@ -8,33 +9,38 @@ use pjrt_cpu::{Array, Error, Result, Shape};
 
 use crate::boundary::{give, lend};
 use crate::device::Memory;
-use crate::event;
+use crate::promise::Content;
 use crate::shape::{buffer_type, expect_row_major, lend_dims, read_shape, row_major};
+use crate::{dispatch, event};
 
 pub struct Buffer {
     pub shape: Shape,
     pub memory: &'static Memory,
-    /// Arrays are never dropped under this lock, for that may call the client.
+    /// Whether it lies in memory that the host still has, and no queued run has read it yet.
+    is_new_view: AtomicBool,
+    /// The last handle of an array is never dropped under this lock, for that may call the client.
     state: Mutex<State>,
 }
 
 handle!(PJRT_Buffer, Buffer);
 
 struct State {
-    /// Stays after deletion for as long as there are external references.
-    array: Option<Array>,
+    /// Stays after deletion for as long as there are external references, which only a ready array has.
+    content: Option<Content>,
     is_deleted: bool,
     external_references: usize,
 }
 
 impl State {
-    fn live(&self) -> Result<&Array> {
-        self.array.as_ref().filter(|_| !self.is_deleted).ok_or_else(deleted)
+    fn live(&mut self) -> Result<&Content> {
+        let content = self.content.as_mut().filter(|_| !self.is_deleted).ok_or_else(deleted)?;
+        content.refresh();
+        Ok(content)
     }
 
-    /// The array, if nobody can reach it any more.
-    fn take_if_unused(&mut self) -> Option<Array> {
-        self.array.take_if(|_| self.is_deleted && self.external_references == 0)
+    /// The content, if nobody can reach it any more.
+    fn take_if_unused(&mut self) -> Option<Content> {
+        self.content.take_if(|_| self.is_deleted && self.external_references == 0)
     }
 }
 
@@ -47,35 +53,61 @@ fn deleted() -> Error {
 impl Buffer {
     /// A handle for the caller to destroy.
     pub fn give(array: Array, memory: &'static Memory) -> *mut PJRT_Buffer {
-        let shape = array.shape().clone();
-        let state = Mutex::new(State { array: Some(array), is_deleted: false, external_references: 0 });
-        give(Buffer { shape, memory, state })
+        Self::give_content(array.shape().clone(), Content::Ready(array), memory)
+    }
+
+    /// As [`Buffer::give`], for an array in the host's memory.
+    pub fn give_view(array: Array, memory: &'static Memory) -> *mut PJRT_Buffer {
+        give(Buffer { is_new_view: true.into(), ..Self::new(array.shape().clone(), Content::Ready(array), memory) })
+    }
+
+    /// As [`Buffer::give`], for an array that may not be there yet.
+    pub fn give_content(shape: Shape, content: Content, memory: &'static Memory) -> *mut PJRT_Buffer {
+        give(Self::new(shape, content, memory))
+    }
+
+    fn new(shape: Shape, content: Content, memory: &'static Memory) -> Self {
+        let state = Mutex::new(State { content: Some(content), is_deleted: false, external_references: 0 });
+        Buffer { shape, memory, is_new_view: false.into(), state }
+    }
+
+    /// Whether it is a view of the host's memory, the first time that this is asked.
+    pub fn take_new_view(&self) -> bool {
+        self.is_new_view.swap(false, Ordering::Relaxed)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The contents, which stay valid even if the buffer is deleted meanwhile.
-    pub fn array(&self) -> Result<Array> {
+    /// The content, which stays valid even if the buffer is deleted meanwhile.
+    pub fn content(&self) -> Result<Content> {
         self.state().live().cloned()
     }
 
-    /// Deletes the buffer and gives its contents. As upstream, a buffer that has external references is only shared.
-    pub fn donate(&self) -> Result<Array> {
+    /// As [`Buffer::content`], once it has been computed.
+    pub fn array(&self) -> Result<Array> {
+        let content = self.content()?;
+        content.promise().map(|promise| dispatch::wait(promise)).transpose()?;
+        content.into_array()
+    }
+
+    /// Deletes the buffer and gives its content. As upstream, a buffer that has external references is only shared.
+    pub fn donate(&self) -> Result<Content> {
         let mut state = self.state();
+        state.live()?;
         if state.external_references > 0 {
             return state.live().cloned();
         }
         state.is_deleted = true;
-        state.array.take().ok_or_else(deleted)
+        state.content.take().ok_or_else(deleted)
     }
 
     /// Undoes [`Buffer::donate`].
-    pub fn restore(&self, array: Array) {
+    pub fn restore(&self, content: Content) {
         let mut state = self.state();
-        if state.array.is_none() {
-            (state.array, state.is_deleted) = (Some(array), false);
+        if state.content.is_none() {
+            (state.content, state.is_deleted) = (Some(content), false);
         }
     }
 
@@ -124,20 +156,27 @@ getter!(PJRT_Buffer_GetMemoryLayout_Args.buffer, |buffer, args| {
 
 // XLA's client aborts if this call fails, so a deleted buffer's error goes into the event.
 getter!(PJRT_Buffer_ReadyEvent_Args.buffer, |buffer, args| {
-    args.event = if buffer.state().is_deleted { event::failed(deleted()) } else { event::ready() }
+    args.event = match buffer.state().live() {
+        Ok(content) => content.promise().cloned().map_or_else(event::ready, event::of),
+        Err(error) => event::failed(error),
+    }
 });
 
 method!(PJRT_Buffer_UnsafePointer_Args.buffer, |buffer, args| {
-    args.buffer_pointer = buffer.state().live()?.address().expose_provenance();
+    args.buffer_pointer = buffer.array()?.address().expose_provenance();
     Ok(())
 });
 
 method!(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args.buffer, |buffer, args| {
-    args.device_memory_ptr = buffer.state().array.as_ref().ok_or_else(deleted)?.address().cast();
+    // A deleted buffer has its array for as long as there are external references.
+    let held = if let Some(Content::Ready(array)) = &buffer.state().content { Some(array.address()) } else { None };
+    args.device_memory_ptr = held.map_or_else(|| buffer.array().map(|array| array.address()), Ok)?.cast();
     Ok(())
 });
 
 method!(PJRT_Buffer_IncreaseExternalReferenceCount_Args.buffer, |buffer, _| {
+    // Waits, for the caller is about to read it.
+    buffer.array()?;
     let mut state = buffer.state();
     state.live()?;
     state.external_references += 1;

@@ -6,6 +6,7 @@ use pjrt_cpu::{Backend, Error, Result};
 
 use crate::boundary::{Shared, give, lend, lend_all, list_mut};
 use crate::device::{Device, Memory};
+use crate::dispatch::Settings;
 use crate::string::span;
 use crate::topology::{PLATFORM_NAME, PLATFORM_VERSION, Topology};
 use crate::{delegate, value};
@@ -17,8 +18,12 @@ static ATTRIBUTES: Shared<[PJRT_NamedValue; 3]> = Shared([
     value::integers(c"stablehlo_minimum_version", &[0, 9, 0]),
 ]);
 
+/// As upstream.
+const DEFAULT_IN_FLIGHT: i64 = 32;
+
 pub struct Client {
     pub backend: Backend,
+    pub settings: Settings,
     topology: Topology,
     memories: Vec<&'static Memory>,
 }
@@ -46,7 +51,13 @@ function!(PJRT_Client_Create_Args, grew_at = kv_try_get_callback, |args| {
     // SAFETY: the contract.
     let topology = unsafe { Topology::new(args.create_options, args.num_options, backend.options()) }?;
     let memories = topology.devices.iter().flat_map(|device| device.memories()).copied().collect();
-    args.client = give(Client { backend, topology, memories });
+    // SAFETY: the contract.
+    let option = |name| unsafe { value::integer_option(args.create_options, args.num_options, name) };
+    let in_flight = option("max_inflight_computations")?.unwrap_or(DEFAULT_IN_FLIGHT);
+    ensure!(in_flight > 0, "the option max_inflight_computations must be positive, not {in_flight}");
+    let is_asynchronous = option("asynchronous")? != Some(0);
+    let settings = Settings { is_asynchronous, most_in_flight: in_flight as usize, threads: backend.target().threads };
+    args.client = give(Client { backend, settings, topology, memories });
     Ok(())
 });
 

@@ -13,6 +13,7 @@ use prost::Message;
 use crate::boundary::{borrow, bytes, give, lend_all};
 use crate::client::Client;
 use crate::device::Device;
+use crate::dispatch::Settings;
 use crate::executable::Compiled;
 use crate::string::{Terminated, give_bytes};
 
@@ -21,6 +22,7 @@ pub struct Loaded {
     pub compiled: Arc<Compiled>,
     /// In the order in which the program numbers them. None at all if each run names its device.
     pub devices: Vec<&'static Device>,
+    pub settings: Settings,
     logical_ids: Vec<PJRT_LogicalDeviceIds>,
     is_deleted: AtomicBool,
 }
@@ -39,7 +41,7 @@ impl Loaded {
         let logical =
             |n| PJRT_LogicalDeviceIds { replica: (n / partitions) as i32, partition: (n % partitions) as i32 };
         let logical_ids = (0..ids.len()).map(logical).collect();
-        Ok(give(Self { compiled, devices, logical_ids, is_deleted: AtomicBool::new(false) }))
+        Ok(give(Self { compiled, devices, settings: client.settings, logical_ids, is_deleted: AtomicBool::new(false) }))
     }
 
     pub fn is_deleted(&self) -> bool {

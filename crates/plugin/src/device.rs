@@ -109,7 +109,7 @@ getter!(PJRT_Device_GetAttributes_Args.device, |_, args| {
     args.device_attributes = null_mut();
     args.attributes_deleter = Some(free_nothing)
 });
-// No execution is ever unfinished.
+// Runs are not kept by their launch ids.
 getter!(PJRT_Device_PoisonExecution_Args.device, grew_at = payload, |_, args| args.poisoned = false);
 
 getter!(PJRT_Memory_Id_Args.memory, |memory, args| {

@@ -45,6 +45,7 @@ fn code(error: &Error) -> PJRT_Error_Code {
         ErrorKind::InvalidArgument => PJRT_Error_Code::INVALID_ARGUMENT,
         ErrorKind::Unimplemented => PJRT_Error_Code::UNIMPLEMENTED,
         ErrorKind::ResourceExhausted => PJRT_Error_Code::RESOURCE_EXHAUSTED,
+        ErrorKind::Cancelled => PJRT_Error_Code::CANCELLED,
         ErrorKind::NotFound => PJRT_Error_Code::NOT_FOUND,
         ErrorKind::Foreign(code @ 1..=16) => PJRT_Error_Code(code as u32),
         // XLA's client aborts on a code that it does not know.

@@ -1,16 +1,15 @@
-//! Events. Nearly all are complete from the start, and are one static object.
+//! Events. Those that are complete from the start are one static object.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
 
 use pjrt_c_api::*;
 use pjrt_cpu::{Error, Result};
 
 use crate::boundary::{Shared, give, lend, release, text};
+use crate::dispatch;
 use crate::error::{export, with_code};
-
-type Callback = Shared<(unsafe extern "C" fn(*mut PJRT_Error, *mut c_void), *mut c_void)>;
+use crate::promise::Promise;
 
 /// `None` has succeeded already.
 pub struct Event(Option<Arc<Promise>>);
@@ -19,37 +18,6 @@ handle!(PJRT_Event, Event);
 
 static READY: Event = Event(None);
 
-#[derive(Default)]
-struct Promise {
-    outcome: OnceLock<Result<()>>,
-    /// Locked while the outcome is set, so that no callback is missed.
-    callbacks: Mutex<Vec<Callback>>,
-}
-
-impl Promise {
-    /// Returns whether this was the first outcome.
-    fn settle(&self, outcome: Result<()>) -> bool {
-        let mut waiting = self.callbacks.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_first = self.outcome.set(outcome.clone()).is_ok();
-        let callbacks = std::mem::take(&mut *waiting);
-        drop(waiting);
-        callbacks.into_iter().for_each(|callback| notify(callback, outcome.clone()));
-        is_first
-    }
-
-    fn on_ready(&self, callback: Callback) {
-        let mut waiting = self.callbacks.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(outcome) = self.outcome.get() else { return waiting.push(callback) };
-        drop(waiting);
-        notify(callback, outcome.clone());
-    }
-}
-
-fn notify(Shared((function, user_arg)): Callback, outcome: Result<()>) {
-    // SAFETY: the client gave us this function to call once, with this argument.
-    unsafe { function(outcome.map_or_else(export, |()| null_mut()), user_arg) }
-}
-
 /// An event that has succeeded.
 pub fn ready() -> *mut PJRT_Event {
     lend(&READY)
@@ -57,7 +25,12 @@ pub fn ready() -> *mut PJRT_Event {
 
 /// An event that has failed.
 pub fn failed(error: Error) -> *mut PJRT_Event {
-    give(Event(Some(Arc::new(Promise { outcome: Err(error).into(), callbacks: Mutex::default() }))))
+    of(Promise::failed(error))
+}
+
+/// An event that ends as a promise does.
+pub fn of(promise: Arc<Promise>) -> *mut PJRT_Event {
+    give(Event(Some(promise)))
 }
 
 /// Makes an event succeed when it is dropped.
@@ -78,7 +51,7 @@ impl Drop for Trigger {
 
 impl Event {
     fn wait(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |promise| promise.outcome.wait().clone())
+        self.0.as_ref().map_or(Ok(()), |promise| dispatch::wait(promise))
     }
 }
 
@@ -109,16 +82,21 @@ function!(PJRT_Event_Destroy_Args, |args| {
 });
 
 getter!(PJRT_Event_IsReady_Args.event, |event, args| {
-    args.is_ready = event.0.as_ref().is_none_or(|promise| promise.outcome.get().is_some())
+    args.is_ready = event.0.as_ref().is_none_or(|promise| promise.outcome().is_some())
 });
 method!(PJRT_Event_Error_Args.event, |event, _| event.wait());
 method!(PJRT_Event_Await_Args.event, |event, _| event.wait());
 
 method!(PJRT_Event_OnReady_Args.event, |event, args| {
     let callback = Shared((args.callback.ok_or_else(|| Error::invalid("the callback is null"))?, args.user_arg));
+    let notify = move |outcome: Result<()>| {
+        let (function, user_arg) = callback.into_inner();
+        // SAFETY: the client gave us this function to call once, with this argument.
+        unsafe { function(outcome.map_or_else(export, |()| null_mut()), user_arg) }
+    };
     match event.0.clone() {
-        Some(promise) => promise.on_ready(callback),
-        None => notify(callback, Ok(())),
+        Some(promise) => promise.on_ready(notify),
+        None => notify(Ok(())),
     }
     Ok(())
 });

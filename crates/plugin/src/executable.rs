@@ -8,6 +8,7 @@ use pjrt_cpu::{Error, Executable, Port, Result};
 
 use crate::boundary::{Shared, list_mut};
 use crate::device::{MEMORY_KINDS, memory_kind};
+use crate::dispatch::History;
 use crate::extension::layouts::Layouts;
 use crate::shape::buffer_type;
 use crate::string::{Span, Strings, Terminated, give_bytes, span};
@@ -16,6 +17,7 @@ use crate::value;
 /// An executable, and the answers about it that must live as long as it does.
 pub struct Compiled {
     pub executable: Executable,
+    pub history: Arc<History>,
     name: Terminated,
     pub parameters: Ports,
     pub results: Ports,
@@ -56,6 +58,7 @@ impl Compiled {
     pub fn new(executable: Executable) -> Result<Arc<Self>> {
         let shapes = || executable.results().iter().map(|port| &port.shape);
         Ok(Arc::new(Self {
+            history: Arc::default(),
             name: Terminated::new(executable.name()),
             parameters: Ports::new(executable.parameters())?,
             results: Ports::new(executable.results())?,

@@ -3,17 +3,18 @@
 use pjrt_c_api::*;
 use pjrt_cpu::ffi::UserData;
 use pjrt_cpu::ir::ensure;
-use pjrt_cpu::{Argument, Array, Error, Result};
-use smallvec::SmallVec;
+use pjrt_cpu::{Array, Error, ErrorKind, Result};
 
 use crate::boundary::{borrow, give, list, list_mut, read_known};
 use crate::buffer::Buffer;
 use crate::compile::Loaded;
 use crate::device::Device;
-use crate::event;
+use crate::dispatch::{Call, List, Results};
+use crate::promise::{Content, Future, Promise};
+use crate::{event, interpreter};
 
-/// Long enough that most runs allocate only their results.
-type List<T> = SmallVec<[T; 8]>;
+/// The largest array in the host's memory that a queued run takes a copy of.
+const LARGEST_SNAPSHOT: usize = 64 << 20;
 
 handle!(PJRT_ExecuteContext, UserData);
 
@@ -48,15 +49,21 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         let user_data = if options.context.is_null() { &no_user_data } else { borrow(options.context)? };
         let is_moved = devices.iter().enumerate().any(|(position, device)| device.id != position);
         let moved = is_moved.then(|| user_data.on_devices(devices.iter().map(|device| device.id as i32)));
-        let mut results = run(loaded, &inputs, moved.as_ref().unwrap_or(user_data))?.into_iter();
-        let kinds = &loaded.compiled.results.memory_kinds;
+        let results = run(loaded, devices[0], &inputs, moved.as_ref().unwrap_or(user_data))?;
+        let (mut arrays, mut futures, promise) = match results {
+            Results::Ready(arrays) => (arrays.into_iter(), Vec::new().into_iter(), None),
+            Results::Later(promise, futures) => (Vec::new().into_iter(), futures.into_iter(), Some(promise)),
+        };
+        let (ports, kinds) = (loaded.compiled.executable.results(), &loaded.compiled.results.memory_kinds);
         for (&outputs, device) in output_lists.iter().zip(devices) {
-            for (position, (&kind, array)) in kinds.iter().zip(&mut results).enumerate() {
-                outputs.add(position).write(Buffer::give(array, device.memories()[kind]));
+            let contents = arrays.by_ref().map(Content::Ready).chain(futures.by_ref().map(Content::Later));
+            for (position, ((port, &kind), content)) in ports.iter().zip(kinds).zip(contents).enumerate() {
+                outputs.add(position).write(Buffer::give_content(port.shape.clone(), content, device.memories()[kind]));
             }
         }
         if !args.device_complete_events.is_null() {
-            list_mut(args.device_complete_events, devices.len())?.fill(event::ready());
+            let event = || promise.clone().map_or_else(event::ready, event::of);
+            list_mut(args.device_complete_events, devices.len())?.fill_with(event);
         }
     }
     Ok(())
@@ -120,29 +127,52 @@ unsafe fn output_lists<'a>(
     Ok(lists)
 }
 
-/// Runs the program. If it fails, the donated buffers that it has not overwritten come back to life.
+/// Runs the program or starts it. If that fails, the donated buffers that it has not overwritten come back to life.
 ///
 /// # Safety
 ///
-/// As for [`pjrt_cpu::Executable::run_with`].
-unsafe fn run(loaded: &Loaded, inputs: &[Input], user_data: &UserData) -> Result<Vec<Array>> {
-    let mut arguments = List::with_capacity(inputs.len());
+/// As for [`Call::dispatch`].
+unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &UserData) -> Result<Results> {
+    let (compiled, donates) = (&loaded.compiled, inputs.iter().any(|input| input.is_donated));
+    let arguments = List::with_capacity(inputs.len());
+    let mut call = Call { compiled, settings: loaded.settings, device: device.id, user_data, donates, arguments };
+    let before_queueing = |arguments: &mut [Option<Content>]| {
+        compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
+        inputs.iter().zip(arguments).try_for_each(|(input, argument)| snapshot(input, argument))
+    };
     // SAFETY: the caller's promise.
-    let execute = |arguments: &mut [Argument]| unsafe { loaded.compiled.executable.run_with(arguments, user_data) };
-    let outcome = take_arguments(inputs, &mut arguments).and_then(|()| execute(&mut arguments));
-    if outcome.is_err() {
-        for (input, argument) in inputs.iter().zip(arguments).filter(|(input, _)| input.is_donated) {
-            argument.into_array().into_iter().for_each(|array| input.buffer.restore(array));
+    let outcome = take_arguments(inputs, &mut call.arguments).and_then(|()| unsafe { call.dispatch(before_queueing) });
+    outcome.or_else(|error| {
+        for (input, argument) in inputs.iter().zip(call.arguments).filter(|(input, _)| input.is_donated) {
+            argument.into_iter().for_each(|content| input.buffer.restore(content));
         }
-    }
-    outcome
+        if error.kind() != ErrorKind::Cancelled || !interpreter::take_raised() {
+            return Err(error);
+        }
+        // Python is about to raise what the signal's handler did. An error of the call would come in its place.
+        let (promise, executable) = (Promise::failed(error), &compiled.executable);
+        let futures =
+            (0..executable.results().len() * executable.device_count()).map(|_| Future::new(&promise)).collect();
+        Ok(Results::Later(promise, futures))
+    })
 }
 
-fn take_arguments(inputs: &[Input], arguments: &mut List<Argument>) -> Result<()> {
+fn take_arguments(inputs: &[Input], arguments: &mut List<Option<Content>>) -> Result<()> {
     for (index, input) in inputs.iter().enumerate() {
-        let array = if input.is_donated { input.buffer.donate() } else { input.buffer.array() };
-        // Some clients describe every argument as having one dimension.
-        arguments.push(Argument::flat(array.map_err(|error| explain_missing(&inputs[..index], input, error))?));
+        let content = if input.is_donated { input.buffer.donate() } else { input.buffer.content() };
+        arguments.push(Some(content.map_err(|error| explain_missing(&inputs[..index], input, error))?));
+    }
+    Ok(())
+}
+
+/// A NumPy array that is passed to a call is often refilled as soon as that returns, whatever JAX has promised for it. So
+/// the first run that could see that gets a copy, as it would if the array were less well aligned.
+fn snapshot(input: &Input, argument: &mut Option<Content>) -> Result<()> {
+    if let Some(Content::Ready(array)) = argument
+        && input.buffer.take_new_view()
+        && array.shape().bytes() <= LARGEST_SNAPSHOT
+    {
+        *array = Array::from_bytes(array.shape().clone(), array.bytes())?;
     }
     Ok(())
 }

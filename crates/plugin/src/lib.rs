@@ -4,7 +4,7 @@
 //! arguments. The caller's side of the C API's contract is taken on trust: a pointer that is not null points to what
 //! the header says, for as long as it says. The `SAFETY` comments call that *the contract*.
 //!
-//! All work is done before a function returns, so buffers and their events are ready from the start.
+//! Only runs, and copies of their results, can outlast the function that starts them: see [`dispatch`].
 
 #[macro_use]
 mod boundary;
@@ -14,11 +14,14 @@ mod client;
 mod compile;
 mod delegate;
 mod device;
+mod dispatch;
 mod error;
 mod event;
 mod executable;
 mod execute;
 mod extension;
+mod interpreter;
+mod promise;
 mod python;
 mod shape;
 mod string;
@@ -27,6 +30,7 @@ mod topology;
 mod transfer;
 mod unsupported;
 mod value;
+mod xspace;
 
 use pjrt_c_api::PJRT_Api;
 

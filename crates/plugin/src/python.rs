@@ -1,18 +1,89 @@
-//! What the Python package needs beyond the FFI extension, which has no room for a handler's other stages.
+//! What the Python package needs beyond the C API: a handler's other stages, Python callbacks, Ctrl-C and forks.
 //!
 //! A function that can fail returns 1, and writes a C string into the `capacity` bytes at `message`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
 
 use pjrt_c_api::*;
 use pjrt_cpu::ffi::{self, Handlers};
 use pjrt_cpu::{Error, Result, catch_panic};
 
 use crate::boundary::list_mut;
-use crate::delegate;
 use crate::extension::ffi::FIRST_USER_DATA;
+use crate::interpreter::{self, Interpreter, Object};
 use crate::string::span;
+use crate::{delegate, dispatch};
+
+/// A fork waits so long for the runs in flight, so that the child has their results.
+const FORK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The Python functions that serve as handlers.
+static FUNCTIONS: [AtomicPtr<c_void>; 6] = [const { AtomicPtr::new(null_mut()) }; 6];
+
+/// Names the interpreter and its main thread, at the start and in a forked child.
+///
+/// # Safety
+///
+/// As for [`interpreter::attach`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pjrt_rust_cpu_attach(interpreter: &Interpreter, main_thread: u64) {
+    // SAFETY: the caller's promise.
+    unsafe { interpreter::attach(*interpreter, main_thread) };
+    dispatch::fail_inherited();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pjrt_rust_cpu_before_fork() {
+    dispatch::await_all(FORK_PATIENCE);
+}
+
+/// See [`dispatch::await_progress`].
+#[unsafe(no_mangle)]
+extern "C" fn pjrt_rust_cpu_await_progress(ended: u64) {
+    dispatch::await_progress(ended);
+}
+
+/// See [`dispatch::interrupt`].
+#[unsafe(no_mangle)]
+extern "C" fn pjrt_rust_cpu_interrupt() {
+    dispatch::interrupt();
+}
+
+/// A handler that calls a Python function with the address of its frame, for the address of an error. Null if there are
+/// too many. A callback of `ctypes` would not do: a signal's exception can come before its first line, and is swallowed.
+///
+/// # Safety
+///
+/// As for [`interpreter::call`], for good.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pjrt_rust_cpu_python_handler(function: Object) -> Option<XLA_FFI_Handler> {
+    unsafe extern "C" fn handler<const NUMBER: usize>(frame: *mut XLA_FFI_CallFrame) -> *mut XLA_FFI_Error {
+        // SAFETY: the promise of whoever gave the function, and the frame is our host's.
+        unsafe {
+            interpreter::call(FUNCTIONS[NUMBER].load(Ordering::Acquire), frame.cast())
+                .map_or_else(|| interruption(frame), <*mut _>::cast)
+        }
+    }
+    let claim = |slot: &AtomicPtr<c_void>| {
+        slot.compare_exchange(null_mut(), function, Ordering::Release, Ordering::Relaxed).is_ok()
+    };
+    let handlers: [XLA_FFI_Handler; 6] =
+        [handler::<0>, handler::<1>, handler::<2>, handler::<3>, handler::<4>, handler::<5>];
+    FUNCTIONS.iter().position(claim).map(|number| handlers[number])
+}
+
+/// # Safety
+///
+/// The frame is that of a handler which is running.
+unsafe fn interruption(frame: *mut XLA_FFI_CallFrame) -> *mut XLA_FFI_Error {
+    let message = c"a Python callback was interrupted".as_ptr();
+    let mut args = XLA_FFI_Error_Create_Args { message, errc: PJRT_Error_Code::CANCELLED, ..Versioned::new() };
+    // SAFETY: the caller's promise.
+    unsafe { (*(*frame).api).XLA_FFI_Error_Create.map_or(null_mut(), |create| create(&raw mut args)) }
+}
 
 /// Registers the instantiate, prepare, initialize and execute stages of a target. Only the last is required.
 ///

@@ -14,6 +14,7 @@ use crate::boundary::{Shared, borrow, give, list, list_mut};
 use crate::buffer::Buffer;
 use crate::device::{Memory, destination};
 use crate::event::{self, Trigger};
+use crate::promise::{Content, Future, Promise};
 use crate::shape::{axis_order, expect_row_major, is_row_major, read_layout, read_shape, read_strides};
 
 /// Host memory is shared only where upstream shares it. JAX's users change their NumPy arrays after a
@@ -65,7 +66,8 @@ method!(PJRT_Client_BufferFromHostBuffer_Args.client, |client, args| {
         // SAFETY: the contract.
         unsafe { copy_from_host(client.backend.context(), shape, data, &strides) }?
     };
-    args.buffer = Buffer::give(array, memory);
+    // Memory that may be written has been handed over altogether.
+    args.buffer = if shares && !is_writable { Buffer::give_view(array, memory) } else { Buffer::give(array, memory) };
     Ok(())
 });
 
@@ -107,7 +109,7 @@ method!(PJRT_Client_CreateViewOfDeviceBuffer_Args.client, grew_at = memory, |cli
     let address = address.ok_or_else(|| Error::invalid(format!("the data of {shape} is null")))?;
     let owner = ViewOwner(args.on_delete_callback, Shared([args.device_buffer_ptr, args.on_delete_callback_arg]));
     // SAFETY: the memory is the copy's, or by the contract stays valid until the callback or the end of the buffer.
-    args.buffer = Buffer::give(unsafe { Array::from_foreign(shape, address, false, (owner, copy)) }?, memory);
+    args.buffer = Buffer::give_view(unsafe { Array::from_foreign(shape, address, false, (owner, copy)) }?, memory);
     Ok(())
 });
 
@@ -133,32 +135,55 @@ method!(PJRT_Buffer_ToHostBuffer_Args.src, |buffer, args| {
         }
     }
     ensure!(args.dst_size >= size, "{shape} takes {size} bytes, but the destination has {}", args.dst_size);
-    // SAFETY: the contract.
+    // SAFETY: the contract, by which the destination is ours until the event completes.
     let (strides, dest) = unsafe { (read_layout(shape, args.host_layout)?, list_mut(args.dst.cast(), size)?) };
-    let array = buffer.array()?;
-    if is_row_major(shape, &strides) {
-        dest.copy_from_slice(array.bytes());
-    } else {
-        let copy = StridedCopy::transpose(&shape.dims, &axis_order(shape, &strides)?, shape.element.size());
-        copy.map_err(bad_strides)?.run(Context::default(), array.bytes(), dest);
-    }
-    args.event = event::ready();
+    let order = (!is_row_major(shape, &strides)).then(|| axis_order(shape, &strides)).transpose()?;
+    let transpose = order.map(|order| StridedCopy::transpose(&shape.dims, &order, shape.element.size()));
+    let transpose = transpose.transpose().map_err(bad_strides)?;
+    args.event = read_when_ready(buffer, move |source| match transpose {
+        Some(transpose) => transpose.run(Context::default(), source, dest),
+        None => dest.copy_from_slice(source),
+    })?;
     Ok(())
 });
 
 method!(PJRT_Buffer_CopyRawToHost_Args.buffer, |buffer, args| {
-    let (array, offset, size) = (buffer.array()?, args.offset, args.transfer_size);
-    let source = array.bytes().get(offset as usize..).and_then(|rest| rest.get(..size as usize));
-    let source = source.ok_or_else(|| Error::invalid(format!("{} has no {size} bytes at {offset}", buffer.shape)))?;
-    // SAFETY: the contract.
-    unsafe { list_mut(args.dst.cast(), source.len()) }?.copy_from_slice(source);
-    args.event = event::ready();
+    let (offset, size) = (args.offset as usize, args.transfer_size as usize);
+    let fits = offset.checked_add(size).is_some_and(|end| end <= buffer.shape.bytes());
+    ensure!(fits, "{} has no {} bytes at {}", buffer.shape, args.transfer_size, args.offset);
+    // SAFETY: by the contract, the destination is ours until the event completes.
+    let dest = unsafe { list_mut(args.dst.cast(), size) }?;
+    args.event = read_when_ready(buffer, move |source| dest.copy_from_slice(&source[offset..][..size]))?;
     Ok(())
 });
 
+/// Calls `read` with the buffer's bytes, at once or when they have been computed. The event ends after that.
+fn read_when_ready(buffer: &Buffer, read: impl FnOnce(&[u8]) + Send + 'static) -> Result<*mut PJRT_Event> {
+    let content = buffer.content()?;
+    if let Content::Ready(array) = &content {
+        read(array.bytes());
+        return Ok(event::ready());
+    }
+    let promise = Promise::of_this_process();
+    let event = event::of(promise.clone());
+    content.then(move |array| _ = promise.settle(array.map(|array| read(array.bytes()))));
+    Ok(event)
+}
+
 /// Never shares, for clients write to the memory of their buffers and free it without waiting for copies.
 fn copy_to(buffer: &Buffer, memory: &'static Memory) -> Result<*mut PJRT_Buffer> {
-    Ok(Buffer::give(Array::from_bytes(buffer.shape.clone(), buffer.array()?.bytes())?, memory))
+    let (shape, content) = (buffer.shape.clone(), buffer.content()?);
+    if let Content::Ready(array) = &content {
+        return Ok(Buffer::give(Array::from_bytes(shape, array.bytes())?, memory));
+    }
+    let promise = Promise::of_this_process();
+    let future = Future::new(&promise);
+    let copy = Buffer::give_content(shape.clone(), Content::Later(future.clone()), memory);
+    content.then(move |array| {
+        let copied = array.and_then(|array| Array::from_bytes(shape, array.bytes()));
+        promise.settle(copied.map(move |array| _ = future.array.set(array)));
+    });
+    Ok(copy)
 }
 
 method!(PJRT_Buffer_CopyToDevice_Args.buffer, |buffer, args| {

@@ -28,7 +28,7 @@ pub const fn float(name: &'static CStr, float_value: f32) -> PJRT_NamedValue {
     named(name, PJRT_NamedValue_Type::FLOAT, PJRT_NamedValue_Value { float_value })
 }
 
-/// The option with this name, as an integer, which some clients send as a string.
+/// The option with this name, as an integer, which some clients send as a string. A truth value is 0 or 1.
 ///
 /// # Safety
 ///
@@ -40,9 +40,13 @@ pub unsafe fn integer_option(options: *const PJRT_NamedValue, count: usize, name
         let Some(option) = list(options, count)?.iter().rfind(is_it) else { return Ok(None) };
         let value = match option.r#type {
             PJRT_NamedValue_Type::INT64 => Some(option.value.int64_value),
-            PJRT_NamedValue_Type::STRING => text(option.value.string_value, option.value_size)?.parse().ok(),
+            PJRT_NamedValue_Type::BOOL => Some(option.value.bool_value.into()),
+            PJRT_NamedValue_Type::STRING => {
+                let text = text(option.value.string_value, option.value_size)?.to_lowercase();
+                text.parse().ok().or(text.parse::<bool>().ok().map(i64::from))
+            }
             _ => None,
         };
-        value.map(Some).ok_or_else(|| Error::invalid(format!("the option {name} must be an integer")))
+        value.map(Some).ok_or_else(|| Error::invalid(format!("the option {name} must be an integer or a truth value")))
     }
 }

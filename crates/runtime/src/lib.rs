@@ -1,8 +1,9 @@
 //! Runs a plan: the executor, memory, library calls and the profile.
 //!
-//! [`Program::run`] takes the thunks of a [`Plan`](pjrt_cpu_schedule::Plan) on the calling thread, and other threads help
-//! with the large ones.
+//! [`Program::run`] takes the thunks of a [`Plan`](pjrt_cpu_schedule::Plan) on the calling thread. Other threads help
+//! with the large ones, and take streams of independent ones.
 
+mod cancellation;
 mod error;
 mod executor;
 mod library;
@@ -10,7 +11,8 @@ mod memory;
 mod profile;
 mod program;
 
+pub use cancellation::Cancellation;
 pub use library::Routines;
 pub use memory::Memory;
-pub use profile::{Profile, ProfileRow};
-pub use program::{MemoryStats, Options, Program};
+pub use profile::{Profile, ProfileCall, ProfileRow, Thread};
+pub use program::{MemoryStats, Options, Outlook, Program};

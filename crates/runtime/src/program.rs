@@ -3,20 +3,21 @@
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use pjrt_cpu_ffi::{Environment, UserData};
 use pjrt_cpu_ir::{Error, ErrorKind, Result, ensure};
 use pjrt_cpu_jit::{Code, Entry};
 use pjrt_cpu_kernels::base::{Context, FloatMode, Isa, Threads};
-use pjrt_cpu_schedule::{Function, Plan, walk};
+use pjrt_cpu_schedule::{Action, Estimate, Function, Plan};
+use smallvec::SmallVec;
 
+use crate::cancellation::NEVER;
 use crate::error::from_panic;
 use crate::executor::{Frame, Shared, copy_bytes};
 use crate::library::{Routine, Routines};
-use crate::profile::Timer;
-use crate::{Memory, Profile};
+use crate::profile::{self, Timers};
+use crate::{Cancellation, Memory, Profile};
 
 /// An arena up to this size lives on the stack.
 const STACK_ARENA_BYTES: usize = 4096;
@@ -34,13 +35,25 @@ pub struct Options {
     pub guard_pages: bool,
     /// Where to record the time of compiling and of each thunk.
     pub profile: Option<Arc<Profile>>,
+    /// What profiles call the program.
+    pub name: String,
+    /// Whether independent thunks may run at the same time.
+    pub has_streams: bool,
 }
 
 impl Default for Options {
     /// The best instruction set, on the calling thread alone.
     fn default() -> Self {
         let threads = Arc::new(Threads::new(1));
-        Self { isa: Isa::best(), threads, flush_to_zero: false, guard_pages: false, profile: None }
+        Self {
+            isa: Isa::best(),
+            threads,
+            flush_to_zero: false,
+            guard_pages: false,
+            profile: None,
+            name: String::new(),
+            has_streams: true,
+        }
     }
 }
 
@@ -77,6 +90,19 @@ pub struct MemoryStats {
     pub code_bytes: usize,
 }
 
+/// What can be told about a program's runs before they start.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlook {
+    /// A rough count of the cycles that one takes.
+    pub cycles: u64,
+    /// Whether it has loops or branches, so that one run tells little about the next.
+    pub is_variable: bool,
+    /// Whether it calls foreign handlers or has side effects, so that it cannot be run twice for once.
+    pub has_effects: bool,
+    /// Whether it calls handlers that rely on the thread and the moment of the client's call.
+    pub needs_caller: bool,
+}
+
 /// A computation that is ready to run, on many threads at once and from within its own handlers.
 pub struct Program {
     main: Function,
@@ -90,8 +116,9 @@ pub struct Program {
     donors: Vec<Option<usize>>,
     result_alignments: Vec<usize>,
     options: Options,
-    timer: Option<Arc<Timer>>,
-    thunk_timers: Vec<Arc<Timer>>,
+    outlook: Outlook,
+    /// Tells it from other programs in a profile.
+    serial: u64,
 }
 
 impl Program {
@@ -101,13 +128,20 @@ impl Program {
     /// The plan is that of a verified computation, and was made with these routines and with the kernels of this code.
     /// The routines' comparators are those of their regions.
     pub unsafe fn new(plan: Plan<'_>, code: Code, routines: Routines<'_>, options: Options) -> Result<Self> {
-        let Plan { mut main, argument_sizes, result_sizes, result_alignments, donors, .. } = plan;
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        let Plan { main, argument_sizes, result_sizes, result_alignments, donors, .. } = plan;
         let mut constants = Memory::new(plan.constant_bytes)?;
         plan.constants.iter().for_each(|&(offset, bytes)| constants[offset..][..bytes.len()].copy_from_slice(bytes));
-        let thunk_timers = if options.profile.is_some() { attach_timers(&mut main) } else { Vec::new() };
+        let has = |is_of_kind: fn(&Action) -> bool| main.thunks.iter().any(|thunk| thunk.has(&is_of_kind));
+        let outlook = Outlook {
+            cycles: Estimate::of(&main.thunks).span,
+            is_variable: has(|action| action.is_loop() || matches!(action, Action::Case { .. })),
+            has_effects: has(|action| matches!(action, Action::Library(call) if call.is_ordered)),
+            needs_caller: routines.needs_caller,
+        };
         Ok(Self {
-            timer: options.profile.as_ref().map(|profile| profile.add_program(thunk_timers.clone())),
-            thunk_timers,
+            outlook,
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             main,
             entries: (0..plan.kernel_count).map(|kernel| code.entry(kernel)).collect(),
             code,
@@ -121,6 +155,11 @@ impl Program {
         })
     }
 
+    /// What its runs will be like.
+    pub fn outlook(&self) -> Outlook {
+        self.outlook
+    }
+
     /// The donated parameter whose memory this result is planned to take.
     pub fn donor(&self, result: usize) -> Option<usize> {
         self.donors.get(result).copied().flatten()
@@ -131,7 +170,7 @@ impl Program {
         self.result_alignments[result]
     }
 
-    /// Runs the program on the calling thread, with help from the others for large thunks.
+    /// Runs the program on the calling thread, with help from the others.
     ///
     /// A result with a [donor](Self::donor) is computed in place if it has that argument's address. Given other memory,
     /// it leaves the argument intact. After an [`ErrorKind::ResourceExhausted`] all arguments are intact.
@@ -140,10 +179,16 @@ impl Program {
     /// Each pointer is not null, is aligned for its element type, and has its array's size in initialized bytes. A result
     /// also has its [alignment](Self::result_alignment). Nothing else writes the arguments or uses the results
     /// during the call. A result overlaps no other array, except that it may be exactly its donor.
-    pub unsafe fn run(&self, arguments: &[*const u8], results: &[*mut u8], user_data: &UserData) -> Result<()> {
+    pub unsafe fn run(
+        &self,
+        arguments: &[*const u8],
+        results: &[*mut u8],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+    ) -> Result<()> {
         let (wanted, given) = ((self.argument_sizes.len(), self.result_sizes.len()), (arguments.len(), results.len()));
         ensure!(wanted == given, "the program has {wanted:?} arguments and results, but {given:?} are given");
-        let timing = self.timer.as_ref().map(|timer| (timer, Instant::now()));
+        let timers = self.timers();
         let _mode = if self.options.flush_to_zero { FloatMode::FLUSH_TO_ZERO } else { FloatMode::IEEE }.enter();
         let context = self.options.context();
         let environment =
@@ -151,26 +196,37 @@ impl Program {
         let shared = Shared {
             entries: &self.entries,
             routines: &self.routines,
-            timers: &self.thunk_timers,
+            timers: &timers,
+            state: cancellation.map_or(&NEVER, Cancellation::state),
             constants: &self.constants,
             environment,
             context,
         };
+        let start = shared.start_timing();
         // SAFETY: the caller's promise, and the arena has the planned size.
         let run_in =
             |arena| Frame::with(&self.main, shared, arena, |frame| unsafe { self.enter(frame, arguments, results) });
         let outcome = catch_panic(|| with_arena(self.main.arena_bytes, run_in));
-        if let Some((timer, start)) = timing {
-            timer.record(start);
+        shared.end_timing(None, start);
+        // The last thunk may have been cut short.
+        outcome.and_then(|()| shared.state.check())
+    }
+
+    /// The timers of its own profile, and of one that watches all programs.
+    #[inline]
+    fn timers(&self) -> SmallVec<[Arc<Timers>; 2]> {
+        let mut timers = SmallVec::new();
+        for profile in [&self.options.profile, &profile::watcher()].into_iter().flatten() {
+            timers.push(profile.timers(self.serial, &self.options.name, &self.main.thunks));
         }
-        outcome
+        timers
     }
 
     /// # Safety
     /// As for [`Program::run`], with a frame of the main function.
-    unsafe fn enter(&self, frame: &mut Frame<'_>, arguments: &[*const u8], results: &[*mut u8]) -> Result<()> {
+    unsafe fn enter(&self, frame: &Frame<'_>, arguments: &[*const u8], results: &[*mut u8]) -> Result<()> {
         let pointers = arguments.iter().map(|argument| argument.cast_mut()).chain(results.iter().copied());
-        frame.ports(&self.main).iter_mut().zip(pointers).for_each(|(port, pointer)| *port = pointer);
+        frame.ports(&self.main).iter().zip(pointers).for_each(|(port, pointer)| port.set(pointer));
         for ((&result, donor), &bytes) in results.iter().zip(&self.donors).zip(&self.result_sizes) {
             if let Some(argument) = donor.map(|donor| arguments[donor]).filter(|&argument| argument != result) {
                 // SAFETY: a donor has its result's size, and they do not overlap unless they are the same.
@@ -199,7 +255,7 @@ impl Program {
         let inputs: Vec<_> = copies.iter().map(|copy| copy.address().cast_const()).collect();
         let outputs: Vec<_> = results.iter().map(Memory::address).collect();
         // SAFETY: each array is new memory of its size.
-        unsafe { self.run(&inputs, &outputs, &UserData::default())? };
+        unsafe { self.run(&inputs, &outputs, &UserData::default(), None)? };
         Ok(results)
     }
 
@@ -250,13 +306,4 @@ fn with_arena(bytes: usize, work: impl FnOnce(*mut u8) -> Result<()>) -> Result<
     // SAFETY: the bytes lie in `small`. Routines get slices of them, which must be initialized.
     unsafe { arena.write_bytes(0, bytes) };
     work(arena)
-}
-
-fn attach_timers(main: &mut Function) -> Vec<Arc<Timer>> {
-    let mut timers = Vec::new();
-    walk(&mut main.thunks, 1, &mut |thunk, depth| {
-        thunk.timer = Some(timers.len() as u32);
-        timers.push(Timer::new(thunk.label.describe(), thunk.label.location.as_str().unwrap_or_default(), depth));
-    });
-    timers
 }

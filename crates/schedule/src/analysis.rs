@@ -19,7 +19,6 @@ pub(crate) enum Work<'c> {
     While,
     Case,
     Tiles(&'c RowTiles),
-    SideBySide,
 }
 
 /// How a value's memory relates to that of its instruction's operands, which are named by position.

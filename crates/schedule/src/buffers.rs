@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::layout::{LiveRange, lay_out};
+use crate::layout::{ALIGNMENT, LiveRange, lay_out};
 use crate::thunk::{Function, Place, Span};
 
 /// The buffer of all constants.
@@ -43,7 +43,7 @@ pub(crate) struct Buffer {
     /// Whether it is meant to be updated piece by piece, with no first contents.
     pub is_unset: bool,
     /// The first and the last time at which it is used.
-    lifetime: Option<(usize, usize)>,
+    pub lifetime: Option<(usize, usize)>,
 }
 
 #[derive(Clone)]
@@ -126,6 +126,41 @@ impl Buffers {
         }
     }
 
+    /// The buffer whose memory a place lies in: its owner, or the outermost bundle around that.
+    pub(crate) fn holder(&self, buffer: usize) -> usize {
+        match self[buffer].binding {
+            Binding::Within(outer) => self.holder(outer.base),
+            _ => buffer,
+        }
+    }
+
+    /// Keeps a buffer's memory from other uses from `start` on.
+    pub(crate) fn reserve_from(&mut self, buffer: usize, start: usize) {
+        self[buffer].lifetime = self[buffer].lifetime.map(|(first, last)| (first.min(start), last));
+    }
+
+    /// Lays some temporaries out in a new one, with `gap` bytes to spare, so that they reuse only each other's memory.
+    pub(crate) fn bundle(&mut self, members: &[usize], gap: usize) -> usize {
+        let ranges = self.live_ranges(members);
+        let layout = lay_out(&ranges, &[]);
+        let bytes = layout.arena_bytes.saturating_add(gap).checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
+        let bundle = self.add(bytes, Binding::Temporary, Access::Local);
+        let (firsts, lasts) = (ranges.iter().map(|range| range.first), ranges.iter().map(|range| range.last));
+        self[bundle].lifetime = firsts.min().zip(lasts.max());
+        for (&member, (_, offset)) in members.iter().zip(layout.addresses) {
+            self[member].binding = Binding::Within(Place { base: bundle, offset });
+        }
+        bundle
+    }
+
+    pub(crate) fn live_ranges(&self, buffers: &[usize]) -> Vec<LiveRange> {
+        let range = |buffer: &Buffer| {
+            let (first, last) = buffer.lifetime.unwrap_or_default();
+            LiveRange { bytes: buffer.bytes, first, last }
+        };
+        buffers.iter().map(|&buffer| range(&self[buffer])).collect()
+    }
+
     /// Whether a buffer may be read before any thunk writes it. Those of a loop's rings get their contents by trading.
     pub(crate) fn starts_filled(&self, buffer: usize) -> bool {
         !self[buffer].is_temporary || self[buffer].is_unset
@@ -137,15 +172,8 @@ impl Buffers {
 
     /// Puts the temporaries in an arena, or in `hosts` before those are first used. Returns the arena's size.
     pub(crate) fn pack(&mut self, hosts: &[usize]) -> usize {
-        let ranges = |buffers: &[usize]| -> Vec<LiveRange> {
-            let range = |buffer: &Buffer| {
-                let (first, last) = buffer.lifetime.unwrap_or_default();
-                LiveRange { bytes: buffer.bytes, first, last }
-            };
-            buffers.iter().map(|&buffer| range(&self[buffer])).collect()
-        };
         let temporaries = self.temporaries();
-        let layout = lay_out(&ranges(&temporaries), &ranges(hosts));
+        let layout = lay_out(&self.live_ranges(&temporaries), &self.live_ranges(hosts));
         let arena = self.add(layout.arena_bytes, Binding::Slot(Function::ARENA), Access::Local);
         for (buffer, (host, offset)) in temporaries.into_iter().zip(layout.addresses) {
             self[buffer].binding = Binding::Within(Place { base: host.map_or(arena, |host| hosts[host]), offset });
@@ -156,7 +184,7 @@ impl Buffers {
     /// Gives each temporary a new slot instead. Returns the slots and their sizes.
     pub(crate) fn separate(&mut self, slot_count: &mut usize) -> Vec<(usize, usize)> {
         let mut slots = Vec::new();
-        for buffer in self.temporaries() {
+        for buffer in (0..self.list.len()).filter(|&buffer| self.list[buffer].is_temporary).collect::<Vec<_>>() {
             self[buffer].binding = Binding::Slot(*slot_count);
             slots.push((*slot_count, self[buffer].bytes));
             *slot_count += 1;

@@ -45,7 +45,6 @@ impl<'c> Compiler<'_, 'c> {
             Op::Parameter(_) | Op::Constant(_) => (Work::None, vec![Sharing::Given]),
             Op::AfterAll => (Work::None, Vec::new()),
             Op::Barrier => (Work::None, results.map(same_as).collect()),
-            Op::Fusion(FusionKind::SideBySide) => (Work::SideBySide, Vec::new()),
             &Op::Fusion(kind) if kind != FusionKind::Dot => {
                 let fusion = self.kernels.get(kind, &instruction.regions[0]);
                 (Work::Fusion(fusion), fusion.lowered.in_place.iter().cloned().map(Sharing::from).collect())

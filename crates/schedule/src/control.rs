@@ -1,17 +1,20 @@
 //! Plans the instructions that run regions.
 
-use pjrt_cpu_ir::{Op, Result, RowTiles};
+use pjrt_cpu_fusion::likely_trips;
+use pjrt_cpu_ir::{Result, RowTiles};
 
 use crate::analysis::Sharing;
 use crate::buffers::Access;
-use crate::cost;
+use crate::cost::Estimate;
 use crate::moves::misplaced;
-use crate::planner::{CROWDED_BYTES, Planner, Results};
+use crate::planner::{Planner, Results};
 use crate::region::Placed;
 use crate::thunk::{Action, Loop, Span, TiledArray, Tiles};
 
 /// Workers' arenas start this far apart at least, so that they share no pair of cache lines.
 const ARENA_SPACING: usize = 128;
+/// So many tiles for each thread keep them all busy.
+const TILES_PER_THREAD: usize = 4;
 
 impl<'c> Planner<'_, '_, 'c> {
     fn read_only(&mut self, spans: &[Span]) -> Vec<usize> {
@@ -29,9 +32,9 @@ impl<'c> Planner<'_, '_, 'c> {
     }
 
     /// A `while`, whose results already hold the initial state.
-    pub(crate) fn repeat(&mut self, placed: &Placed<'_, 'c>) -> Result<Action> {
+    pub(crate) fn repeat(&mut self, placed: &Placed<'_, 'c>) -> Result<(Action, Estimate)> {
         let (condition, body) = (&*placed.instruction.regions[0], &*placed.instruction.regions[1]);
-        let (start, cycles_before) = (self.buffers.now(), std::mem::take(&mut self.cycles));
+        let start = self.buffers.now();
         let targets = self.targets(placed);
         let state: Vec<usize> = (targets.iter().zip(&placed.results))
             .map(|(target, &span)| target.unwrap_or_else(|| self.buffers.alias(span, Access::ReadOnly)))
@@ -46,18 +49,13 @@ impl<'c> Planner<'_, '_, 'c> {
         let chains = self.take_chains(&mut moves);
         self.copy_all(body, moves, &mut thunks);
         let rings = chains.iter().map(|chain| self.ring(chain, start)).collect();
-        self.cycles = self.cycles.saturating_mul(cost::USUAL_ITERATIONS).saturating_add(cycles_before);
-        Ok(Action::While(Box::new(Loop {
-            condition,
-            predicate: predicate[0].place,
-            body: thunks,
-            rings,
-            gathered: Vec::new(),
-            gathered_at: 0,
-        })))
+        let estimate = (Estimate::of(&condition) + Estimate::of(&thunks)).times(likely_trips(placed.instruction));
+        let predicate = predicate[0].place;
+        let repeat = Loop { condition, predicate, body: thunks, rings, gathered: Vec::new(), gathered_at: 0 };
+        Ok((Action::While(Box::new(repeat)), estimate))
     }
 
-    pub(crate) fn case(&mut self, placed: &Placed<'_, 'c>) -> Result<Action> {
+    pub(crate) fn case(&mut self, placed: &Placed<'_, 'c>) -> Result<(Action, Estimate)> {
         let mut branches = Vec::new();
         for branch in &placed.instruction.regions {
             let targets = self.targets(placed);
@@ -69,15 +67,19 @@ impl<'c> Planner<'_, '_, 'c> {
             }
             branches.push(self.region_into(branch, &parameters, &targets)?);
         }
-        Ok(Action::Case { index: placed.operands[0].place, branches })
+        let longest = branches.iter().map(|branch| Estimate::of(branch)).max_by_key(|estimate| estimate.span);
+        Ok((Action::Case { index: placed.operands[0].place, branches }, longest.unwrap_or_default()))
     }
 
-    pub(crate) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>, usage: Results) -> Result<Tiles> {
+    pub(crate) fn tiles(&mut self, tiles: &RowTiles, placed: &Placed<'_, 'c>) -> Result<(Action, Estimate)> {
         let region = &*placed.instruction.regions[0];
         let donors: Vec<_> = (0..placed.results.len()).map(|result| placed.donor(result)).collect();
-        let (body, tile_cycles) = self.compiler.function(region, &donors, self.target.with_threads(1), usage)?;
-        let cycles = tile_cycles.saturating_mul(tiles.count as u64);
-        self.cycles = self.cycles.saturating_add(cycles);
+        let threads = self.target.threads;
+        // Threads that have no tile left help within the others', unless that is a small part of the time.
+        let is_serial = tiles.count.is_multiple_of(threads) || tiles.count >= TILES_PER_THREAD * threads;
+        let inner_threads = if is_serial { 1 } else { threads.min(2 * threads.div_ceil(tiles.count)) };
+        let body = self.compiler.function(region, &donors, self.target.with_threads(inner_threads), Results::Kept)?;
+        let cycles = Estimate::of(&body.thunks).times(tiles.count as u64).work;
 
         let operand_steps =
             region.parameter_shapes().zip(&tiles.operand_steps).map(|(shape, step)| step * shape.element.size());
@@ -87,25 +89,11 @@ impl<'c> Planner<'_, '_, 'c> {
         let array = |((span, step), port): ((&Span, usize), usize)| TiledArray { port, first: span.place, step };
         let arrays = operands.map(array).chain(results.map(array)).collect();
 
-        let threads = self.target.threads;
         let task_tiles = self.target.task_size(tiles.count, 1, cycles);
-        let spacing = if usage == Results::AmongOthers && body.arena_bytes > 0 { CROWDED_BYTES } else { ARENA_SPACING };
-        let arena_step = body.arena_bytes.checked_next_multiple_of(spacing).unwrap_or(usize::MAX);
-        let arenas = self.scratch(arena_step.saturating_mul(threads.min(tiles.count.div_ceil(task_tiles)))).place;
-        Ok(Tiles { body, count: tiles.count, task_tiles, arrays, arenas, arena_step })
-    }
-
-    /// The parts take the operands and give the results in turn.
-    pub(crate) fn side_by_side(&mut self, placed: &Placed<'_, 'c>) -> Result<Action> {
-        let (mut parts, mut operands, mut results) = (Vec::new(), 0..0, 0..0);
-        for instruction in placed.instruction.regions[0].instructions() {
-            let Op::RowTiles(tiles) = &instruction.op else { continue };
-            operands = operands.end..operands.end + instruction.operands.len();
-            results = results.end..results.end + instruction.shapes.len();
-            let (operands, facts) = (placed.operands[operands.clone()].to_vec(), &placed.facts[results.clone()]);
-            let results = placed.results[results.clone()].to_vec();
-            parts.push(self.tiles(tiles, &Placed { instruction, operands, results, facts }, Results::AmongOthers)?);
-        }
-        Ok(Action::SideBySide(parts))
+        let arena_step = body.arena_bytes.checked_next_multiple_of(ARENA_SPACING).unwrap_or(usize::MAX);
+        let tasks = tiles.count.div_ceil(task_tiles);
+        let arenas = self.scratch(arena_step.saturating_mul(threads.min(tasks))).place;
+        let tiles = Tiles { body, count: tiles.count, task_tiles, arrays, arenas, arena_step, is_serial };
+        Ok((Action::Tiles(Box::new(tiles)), Estimate::in_tasks(cycles, tasks * inner_threads, self.target)))
     }
 }

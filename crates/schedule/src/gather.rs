@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::thunk::{Action, Loop, Place, Thunk};
 
+/// Keeps the addresses of one stream's loops off the cache lines of another's.
+const STREAM_SPACING: usize = 16;
+
 /// Lets each outermost loop gather, from a position on, the addresses that stay the same while it runs. A trip is then
 /// little more than one call after another. Returns the room that all addresses need.
 pub(crate) fn gather_ahead(thunks: &mut [Thunk], first: usize) -> usize {
@@ -18,6 +21,10 @@ pub(crate) fn gather_ahead(thunks: &mut [Thunk], first: usize) -> usize {
         Action::Case { branches, .. } => {
             branches.iter_mut().map(|branch| gather_ahead(branch, first)).fold(first, usize::max)
         }
+        Action::Concurrent(all) => all.steps.iter_mut().fold(first, |start, steps| {
+            let end = steps.iter_mut().map(|step| gather_ahead(&mut step.thunks, start)).fold(start, usize::max);
+            if end > start { end + STREAM_SPACING } else { end }
+        }),
         _ => first,
     };
     thunks.iter_mut().map(room).fold(first, usize::max)
@@ -34,10 +41,7 @@ fn collect(thunks: &mut [Thunk], moving: &mut Vec<Range<usize>>, gathered: &mut 
                 gathered.extend(&call.buffers);
             }
             Action::While(repeat) => repeat.collect(moving, gathered, first),
-            Action::Case { branches, .. } => {
-                branches.iter_mut().for_each(|branch| collect(branch, moving, gathered, first))
-            }
-            _ => {}
+            _ => thunk.blocks_mut().into_iter().for_each(|block| collect(block, moving, gathered, first)),
         }
     }
 }

@@ -62,7 +62,7 @@ impl<'c> Kernels<'c> {
                             distinct.len() - 1
                         });
                     }
-                    Op::While | Op::Case | Op::RowTiles(_) | Op::Fusion(FusionKind::SideBySide) => {
+                    Op::While | Op::Case | Op::RowTiles(_) => {
                         unvisited.extend(regions.filter(|&region| seen.insert(std::ptr::from_ref(region))));
                     }
                     _ => {}

@@ -9,7 +9,8 @@ const MOST_LISTED: usize = 6;
 
 /// The instruction that a thunk came from.
 pub struct Label {
-    operation: String,
+    /// The operation, or the target of a custom call.
+    pub operation: String,
     /// Where the instruction came from.
     pub location: Location,
     operands: Vec<Shape>,
@@ -22,7 +23,6 @@ impl Label {
         let operation = match &instruction.op {
             Op::CustomCall(call) => &call.target,
             Op::Fusion(FusionKind::Scalar) => "scalar_fusion",
-            Op::Fusion(FusionKind::SideBySide) => "side_by_side",
             Op::Fusion(FusionKind::Unset) => "unset",
             op => op.name(),
         };
@@ -43,6 +43,12 @@ impl Label {
         Self { operation: "copy".to_owned(), location: location.clone(), operands: Vec::new(), results, fusion: None }
     }
 
+    /// Streams, which stand for no one instruction.
+    pub(crate) fn concurrent() -> Self {
+        let (location, operands, results, fusion) = Default::default();
+        Self { operation: "concurrent".to_owned(), location, operands, results, fusion }
+    }
+
     /// The operation, what is fused into it, and its shapes.
     pub fn describe(&self) -> String {
         let mut text = self.operation.clone();
@@ -52,7 +58,9 @@ impl Label {
         if !self.operands.is_empty() {
             let _ = write!(text, "({})", list(&self.operands));
         }
-        let _ = write!(text, " -> {}", list(&self.results));
+        if !self.results.is_empty() {
+            let _ = write!(text, " -> {}", list(&self.results));
+        }
         text
     }
 

@@ -3,7 +3,8 @@
 //! Each region is analysed once, and put in order. The planner then walks it, gives each value a buffer, and writes
 //! *thunks*: steps that know the addresses of their arrays up to a few base pointers. It plans the regions of a loop or a
 //! branch where they are used, on the buffers of their operands and results, so state crosses those borders with no copy.
-//! Last, the temporary buffers are laid out in one arena by their lifetimes.
+//! Thunks that are independent go into *streams*, which run at the same time. Last, the temporary buffers are laid out
+//! in one arena by their lifetimes.
 #![forbid(unsafe_code)]
 
 mod analysis;
@@ -23,13 +24,18 @@ mod order;
 mod planner;
 mod print;
 mod region;
+mod streams;
 mod thunk;
 mod verify;
 
+pub use cost::Estimate;
 pub use kernels::Kernels;
 pub use label::Label;
 pub use layout::{ALIASING_PERIOD, ALIGNMENT, STAGGER, STAGGERED_BYTES};
 pub use library::{Library, Needs, Site};
 pub use pjrt_cpu_codegen::InPlace;
 pub use planner::{Options, Plan, plan};
-pub use thunk::{Action, Function, KernelCall, LibraryCall, Loop, Place, Ring, Span, Thunk, TiledArray, Tiles, walk};
+pub use thunk::{
+    Action, Concurrent, Function, KernelCall, LibraryCall, Loop, Place, Ring, Span, Step, Thunk, TiledArray, Tiles,
+    walk,
+};

@@ -11,7 +11,7 @@ pub struct Site<'a> {
     pub operands: Vec<&'a Shape>,
     /// For each result, whether anything reads it. The others have memory, but need not be computed.
     pub is_read: Vec<bool>,
-    /// Whether it will run on one thread, as it does inside a row tile.
+    /// Whether it will run on one thread, as it does inside most row tiles.
     pub is_serial: bool,
 }
 
@@ -23,6 +23,8 @@ pub struct Needs {
     pub scratch_bytes: usize,
     /// For each result, which operands may or must share its memory.
     pub in_place: Vec<InPlace>,
+    /// Whether it must run on the run's own thread, and at its place in the order of all thunks.
+    pub is_ordered: bool,
 }
 
 /// Who prepares routines.

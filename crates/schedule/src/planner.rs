@@ -15,7 +15,8 @@ use crate::gather::gather_ahead;
 use crate::kernels::Kernels;
 use crate::layout::ALIGNMENT;
 use crate::library::Library;
-use crate::thunk::{Function, Place, relocate};
+use crate::streams;
+use crate::thunk::{Function, Place, number, relocate};
 use crate::verify::verify;
 
 /// How a program is planned.
@@ -27,6 +28,8 @@ pub struct Options {
     pub guard_pages: bool,
     /// Whether the verifier checks each function. It always sees the temporaries laid out in an arena.
     pub verifies: bool,
+    /// Whether independent thunks may run at the same time.
+    pub has_streams: bool,
 }
 
 /// A planned program.
@@ -59,7 +62,8 @@ pub fn plan<'c>(
 ) -> Result<Plan<'c>> {
     let (donors, (constants, analyses)) = (pair_donors(computation, donations)?, Default::default());
     let mut compiler = Compiler { kernels, library, options, constants, analyses, planned: 0, widest_element: 1 };
-    let (mut main, _) = compiler.function(computation, &donors, options.target, Results::Lent)?;
+    let mut main = compiler.function(computation, &donors, options.target, Results::Lent)?;
+    number(&mut main.thunks, &mut 0);
     let result_alignments = result_alignments(computation, &may_be_lent(&mut main, &donors), compiler.widest_element);
     let (constant_bytes, constants) = compiler.constants.into_parts();
     let argument_sizes = computation.parameter_shapes().map(Shape::bytes).collect();
@@ -117,12 +121,7 @@ pub(crate) enum Results {
     /// Temporaries may use it before the results do.
     Lent,
     Kept,
-    /// It lies among that of other threads' results, so the small ones are written only at the end.
-    AmongOthers,
 }
-
-/// Much of a smaller array shares cache lines with its neighbours, or is prefetched with them.
-pub(crate) const CROWDED_BYTES: usize = 4096;
 
 /// Plans one [`Function`].
 pub(crate) struct Planner<'p, 'l, 'c> {
@@ -131,19 +130,19 @@ pub(crate) struct Planner<'p, 'l, 'c> {
     pub buffers: Buffers,
     pub slot_count: usize,
     pub widest_call: usize,
-    /// A rough count of the cycles that the thunks so far take on one core.
-    pub cycles: u64,
+    /// The buffer of the run's status.
+    pub status: usize,
 }
 
 impl<'c> Compiler<'_, 'c> {
-    /// A function and its cycles. `donors` has, for each result, the parameter whose memory it takes.
+    /// `donors` has, for each result, the parameter whose memory it takes.
     pub fn function(
         &mut self,
         computation: &'c Computation,
         donors: &[Option<usize>],
         target: Target,
         results: Results,
-    ) -> Result<(Function, u64)> {
+    ) -> Result<Function> {
         let (parameter_count, result_count) = (computation.parameters().len(), computation.results().len());
         let first_result = Function::FIRST_PARAMETER + parameter_count;
         let mut buffers = Buffers::new();
@@ -162,15 +161,16 @@ impl<'c> Compiler<'_, 'c> {
         }
 
         let slot_count = first_result + result_count;
-        let mut planner = Planner { compiler: self, target, buffers, slot_count, widest_call: 0, cycles: 0 };
+        let status = buffers.add(0, Binding::Slot(Function::STATUS), Access::ReadOnly);
+        let mut planner = Planner { compiler: self, target, buffers, slot_count, widest_call: 0, status };
         let filled: Vec<usize> = targets.iter().zip(donors).filter(|own| own.1.is_none()).map(|own| *own.0).collect();
         let targets: Vec<_> = targets.into_iter().map(Some).collect();
-        let is_direct =
-            |&target: &usize| results != Results::AmongOthers || planner.buffers[target].bytes >= CROWDED_BYTES;
-        let direct: Vec<_> = targets.iter().map(|target| target.filter(is_direct)).collect();
-        let (mut thunks, spans) = planner.region(computation, &parameters, &direct)?;
+        let (mut thunks, spans) = planner.region(computation, &parameters, &targets)?;
         planner.move_results(computation, &spans, &targets, &mut thunks);
-        let Planner { mut buffers, mut slot_count, widest_call, cycles, .. } = planner;
+        let Planner { mut buffers, mut slot_count, widest_call, .. } = planner;
+        if self.options.has_streams && target.threads > 1 && results == Results::Lent {
+            streams::assign(&mut thunks, &mut buffers, target);
+        }
 
         if self.options.verifies {
             let mut packed = buffers.clone();
@@ -182,10 +182,16 @@ impl<'c> Compiler<'_, 'c> {
             false => (buffers.pack(&hosts), Vec::new()),
         };
         relocate(&mut thunks, &|place: Place| buffers.resolve(place));
-        let gathered_count = gather_ahead(&mut thunks, widest_call);
-        Ok((
-            Function { thunks, parameter_count, result_count, slot_count, gathered_count, arena_bytes, guarded },
-            cycles,
-        ))
+        let gathered_count = gather_ahead(&mut thunks, 0);
+        Ok(Function {
+            thunks,
+            parameter_count,
+            result_count,
+            slot_count,
+            widest_call,
+            gathered_count,
+            arena_bytes,
+            guarded,
+        })
     }
 }

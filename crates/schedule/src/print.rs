@@ -32,8 +32,17 @@ impl Function {
                     branches.iter().try_for_each(|branch| write_block("branch", self, branch))?;
                 }
                 Action::Tiles(tiles) => write_block("tile", &tiles.body, &tiles.body.thunks)?,
-                Action::SideBySide(parts) => {
-                    parts.iter().try_for_each(|part| write_block("part", &part.body, &part.body.thunks))?;
+                Action::Concurrent(all) => {
+                    for (stream, steps) in all.steps.iter().enumerate() {
+                        for (number, (step, waits)) in steps.iter().zip(all.streams.steps(stream)).enumerate() {
+                            let waits = waits.iter().map(|wait| format!(", after {}.{}", wait.stream, wait.step));
+                            write_block(
+                                &format!("step {stream}.{number}{}", waits.collect::<String>()),
+                                self,
+                                &step.thunks,
+                            )?;
+                        }
+                    }
                 }
             }
         }
@@ -62,7 +71,7 @@ impl Function {
                 format!("on {}{}", self.name(repeat.predicate), rings.collect::<String>())
             }
             Action::Case { index, .. } => format!("on {}", self.name(*index)),
-            Action::SideBySide(parts) => format!("{} parts", parts.len()),
+            Action::Concurrent(all) => format!("{} streams", all.steps.len()),
             Action::Tiles(tiles) => format!(
                 "{} tiles of ({}) in {} tasks, {} arena bytes a worker",
                 tiles.count,
@@ -82,6 +91,7 @@ impl Function {
         let base = match place.base {
             Self::ARENA => "arena".to_owned(),
             Self::CONSTANTS => "constants".to_owned(),
+            Self::STATUS => "status".to_owned(),
             _ if port < self.parameter_count => format!("argument{port}"),
             _ if port < self.parameter_count + self.result_count => format!("result{}", port - self.parameter_count),
             slot => format!("slot{slot}"),

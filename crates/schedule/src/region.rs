@@ -7,13 +7,13 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::{Analysis, Facts, Sharing, Work};
 use crate::buffers::{Access, CONSTANTS, EMPTY};
-use crate::cost;
+use crate::cost::{self, Estimate};
 use crate::kernels::Fusion;
 use crate::label::Label;
 use crate::layout::ALIGNMENT;
 use crate::library::Needs;
 use crate::order::schedule;
-use crate::planner::{Planner, Results};
+use crate::planner::Planner;
 use crate::thunk::{Action, KernelCall, LibraryCall, Place, Span, Thunk};
 
 /// The most instructions that a program may have, counting a region once for each use.
@@ -148,8 +148,10 @@ impl<'c> Planner<'_, '_, 'c> {
     /// The thunk that fills `to`, unless the bytes are there already.
     pub(crate) fn copy(&mut self, from: Place, to: Span, label: impl FnOnce() -> Label) -> Option<Thunk> {
         (from != to.place && to.bytes > 0).then(|| {
-            self.cycles = self.cycles.saturating_add(self.target.copy_cycles(to.bytes));
-            Thunk::new(Action::Copy { from, to: to.place, bytes: to.bytes }, &Arc::new(label()))
+            let tasks = to.bytes.div_ceil(self.target.task_bytes());
+            let estimate = Estimate::in_tasks(self.target.copy_cycles(to.bytes), tasks, self.target);
+            let action = Action::Copy { from, to: to.place, bytes: to.bytes };
+            Thunk::new(action, &Arc::new(label()), estimate, self.buffers.now())
         })
     }
 
@@ -161,6 +163,7 @@ impl<'c> Planner<'_, '_, 'c> {
         thunks: &mut Vec<Thunk>,
     ) -> Result<()> {
         let label = || Label::of(computation, placed.instruction);
+        let time = self.buffers.now();
         let actions = match work {
             Work::None => return Ok(()),
             &Work::Extract(offset) => {
@@ -169,17 +172,14 @@ impl<'c> Planner<'_, '_, 'c> {
             }
             Work::Fusion(fusion) => self.kernel_calls(fusion, placed),
             Work::Library(needs) => {
-                self.cycles =
-                    self.cycles.saturating_add(cost::library_cycles(computation, placed.instruction, self.target));
-                vec![self.library_call(needs, placed)]
+                vec![(self.library_call(needs, placed), cost::library(computation, placed.instruction, self.target))]
             }
             Work::While => vec![self.repeat(placed)?],
             Work::Case => vec![self.case(placed)?],
-            Work::Tiles(tiles) => vec![Action::Tiles(Box::new(self.tiles(tiles, placed, Results::Kept)?))],
-            Work::SideBySide => vec![self.side_by_side(placed)?],
+            Work::Tiles(tiles) => vec![self.tiles(tiles, placed)?],
         };
         let label = Arc::new(label());
-        thunks.extend(actions.into_iter().map(|action| Thunk::new(action, &label)));
+        thunks.extend(actions.into_iter().map(|(action, estimate)| Thunk::new(action, &label, estimate, time)));
         Ok(())
     }
 
@@ -188,29 +188,33 @@ impl<'c> Planner<'_, '_, 'c> {
         Span { bytes, ..self.buffers.temporary(bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX)) }
     }
 
-    fn kernel_calls(&mut self, fusion: &Fusion, placed: &Placed<'_, 'c>) -> Vec<Action> {
+    fn kernel_calls(&mut self, fusion: &Fusion, placed: &Placed<'_, 'c>) -> Vec<(Action, Estimate)> {
         if placed.instruction.op == Op::Fusion(FusionKind::Unset) {
             let owner = self.buffers.owner(placed.results[0].place);
             self.buffers[owner].is_unset = true;
         }
         let scratch = self.scratch(fusion.lowered.scratch_bytes);
-        let buffers: Box<[Place]> =
-            placed.operands.iter().chain(&placed.results).chain([&scratch]).map(|span| span.place).collect();
-        self.widest_call = self.widest_call.max(buffers.len());
+        let spans = placed.operands.iter().chain(&placed.results).chain([&scratch]);
+        let bytes = spans.clone().map(|span| span.bytes).fold(0, usize::saturating_add);
         let mut actions = Vec::new();
         for (stage, kernel) in
             fusion.lowered.stages.iter().zip(fusion.first_kernel..).filter(|(stage, _)| stage.items > 0)
         {
-            self.cycles = self.cycles.saturating_add(stage.cycles);
-            let task_items = self.target.task_size(stage.items, stage.item_alignment, stage.cycles);
-            actions.push(Action::Kernel(KernelCall {
+            let status = stage.polls.then_some(Place::start_of(self.status));
+            let buffers: Box<[Place]> = spans.clone().map(|span| span.place).chain(status).collect();
+            self.widest_call = self.widest_call.max(buffers.len());
+            let task_items = self.target.task_size_on(bytes, stage.items, stage.item_alignment, stage.cycles);
+            let call = KernelCall {
                 kernel,
-                buffers: buffers.clone(),
+                buffers,
                 operand_count: placed.operands.len(),
+                polls: stage.polls,
                 items: stage.items,
                 task_items,
                 gathered_at: None,
-            }));
+            };
+            let estimate = Estimate::in_tasks(stage.cycles, stage.items.div_ceil(task_items), self.target);
+            actions.push((Action::Kernel(call), estimate));
         }
         actions
     }
@@ -228,6 +232,7 @@ impl<'c> Planner<'_, '_, 'c> {
             operands,
             results: placed.results.clone(),
             scratch,
+            is_ordered: needs.is_ordered,
         }))
     }
 }

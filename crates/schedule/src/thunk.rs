@@ -4,11 +4,14 @@
 
 use std::sync::Arc;
 
+use pjrt_cpu_kernels_base::Streams;
+
+use crate::cost::Estimate;
 use crate::label::Label;
 
 /// Thunks with slots of their own: a whole program, or the body of a tile.
 ///
-/// The slots are the arena, the constants, the parameters, the results, and then those that the thunks set.
+/// The slots are the arena, the constants, the run's status, the parameters, the results, and then those that the thunks set.
 pub struct Function {
     /// The steps, in order.
     pub thunks: Vec<Thunk>,
@@ -18,7 +21,9 @@ pub struct Function {
     pub result_count: usize,
     /// The number of all its slots.
     pub slot_count: usize,
-    /// The room for the addresses of kernels' buffers.
+    /// The most buffers that a kernel has.
+    pub widest_call: usize,
+    /// The room for the addresses that loops gather before their first trip.
     pub gathered_count: usize,
     /// The size of the arena, which holds the temporaries.
     pub arena_bytes: usize,
@@ -31,8 +36,10 @@ impl Function {
     pub const ARENA: usize = 0;
     /// The slot of the constants.
     pub const CONSTANTS: usize = 1;
+    /// The slot of the status, which native loops poll.
+    pub const STATUS: usize = 2;
     /// The slot of the first parameter.
-    pub const FIRST_PARAMETER: usize = 2;
+    pub const FIRST_PARAMETER: usize = 3;
 }
 
 /// Where an array starts. The base is a buffer while the program is planned, and a slot afterwards.
@@ -68,10 +75,14 @@ pub struct Span {
 pub struct Thunk {
     /// What it does.
     pub action: Action,
-    /// The number of its timer, if the program is profiled.
-    pub timer: Option<u32>,
+    /// Its position in a [`walk`] of the whole program.
+    pub number: usize,
     /// The instruction that it came from.
     pub label: Arc<Label>,
+    /// How long it is likely to take.
+    pub estimate: Estimate,
+    /// When it starts, by the clock of the buffers' lifetimes.
+    pub(crate) time: usize,
 }
 
 /// What a thunk does.
@@ -100,18 +111,20 @@ pub enum Action {
     },
     /// Runs a function on each tile.
     Tiles(Box<Tiles>),
-    /// Runs independent functions, each a single tile, on threads of their own.
-    SideBySide(Vec<Tiles>),
+    /// Runs streams of thunks at the same time.
+    Concurrent(Box<Concurrent>),
 }
 
 /// A call of generated code.
 pub struct KernelCall {
     /// The kernel's position in the program's batch.
     pub kernel: usize,
-    /// The operands, the results and the scratch.
+    /// The operands, the results, the scratch, and the status if it polls that.
     pub buffers: Box<[Place]>,
     /// How many of those are operands.
     pub operand_count: usize,
+    /// Whether it has loops of its own.
+    pub polls: bool,
     /// The number of work items.
     pub items: usize,
     /// How many items make one task for the threads.
@@ -130,6 +143,8 @@ pub struct LibraryCall {
     pub results: Vec<Span>,
     /// Its working memory.
     pub scratch: Span,
+    /// Whether it must run on the run's own thread, and at its place in the order of all thunks.
+    pub is_ordered: bool,
 }
 
 /// A `while`. Its state is in place before it starts, and the body leaves the next state there.
@@ -174,6 +189,32 @@ pub struct Tiles {
     pub arenas: Place,
     /// The bytes from one worker's arena to the next's.
     pub arena_step: usize,
+    /// Whether each tile keeps to one thread.
+    pub is_serial: bool,
+}
+
+/// Thunks that run at the same time where none writes what another reads or writes.
+pub struct Concurrent {
+    /// What each step waits for.
+    pub streams: Streams,
+    /// The steps of each stream.
+    pub steps: Vec<Vec<Step>>,
+}
+
+/// Thunks that one thread takes without waiting for another.
+pub struct Step {
+    /// The thunks, in order.
+    pub thunks: Vec<Thunk>,
+    /// Whether a loop in it has rings, so that it needs slots of its own.
+    pub moves_slots: bool,
+}
+
+/// What a thunk does with an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Use {
+    Read,
+    /// It may read it too.
+    Write,
 }
 
 /// An array of which each tile has a part.
@@ -194,8 +235,80 @@ impl Tiles {
 }
 
 impl Thunk {
-    pub(crate) fn new(action: Action, label: &Arc<Label>) -> Self {
-        Self { action, timer: None, label: label.clone() }
+    pub(crate) fn new(action: Action, label: &Arc<Label>, estimate: Estimate, time: usize) -> Self {
+        Self { action, number: 0, label: label.clone(), estimate, time }
+    }
+
+    /// The lists of thunks that it runs on the same slots. The body of a tile is not one.
+    pub(crate) fn blocks(&self) -> Vec<&[Thunk]> {
+        match &self.action {
+            Action::Kernel(_) | Action::Copy { .. } | Action::Library(_) | Action::Tiles(_) => Vec::new(),
+            Action::While(repeat) => vec![&repeat.condition, &repeat.body],
+            Action::Case { branches, .. } => branches.iter().map(Vec::as_slice).collect(),
+            Action::Concurrent(all) => all.steps.iter().flatten().map(|step| &step.thunks[..]).collect(),
+        }
+    }
+
+    /// As [`Thunk::blocks`], to change.
+    pub(crate) fn blocks_mut(&mut self) -> Vec<&mut Vec<Thunk>> {
+        match &mut self.action {
+            Action::Kernel(_) | Action::Copy { .. } | Action::Library(_) | Action::Tiles(_) => Vec::new(),
+            Action::While(repeat) => vec![&mut repeat.condition, &mut repeat.body],
+            Action::Case { branches, .. } => branches.iter_mut().collect(),
+            Action::Concurrent(all) => all.steps.iter_mut().flatten().map(|step| &mut step.thunks).collect(),
+        }
+    }
+
+    /// Whether it or a thunk inside it, at any depth, does something of a kind.
+    pub fn has(&self, is_of_kind: &dyn Fn(&Action) -> bool) -> bool {
+        let inside = match &self.action {
+            Action::Tiles(tiles) => vec![&tiles.body.thunks[..]],
+            _ => self.blocks(),
+        };
+        is_of_kind(&self.action) || inside.into_iter().flatten().any(|inner| inner.has(is_of_kind))
+    }
+
+    /// Visits the arrays that it reads and writes itself, the reads first, without those of its blocks.
+    pub(crate) fn own_uses(&self, visit: &mut dyn FnMut(Place, Use)) {
+        let by_position =
+            |position: usize, operand_count| if position < operand_count { Use::Read } else { Use::Write };
+        match &self.action {
+            Action::Kernel(call) => {
+                let arrays = &call.buffers[..call.buffers.len() - usize::from(call.polls)];
+                arrays.iter().zip(0..).for_each(|(&place, at)| visit(place, by_position(at, call.operand_count)));
+            }
+            &Action::Copy { from, to, .. } => {
+                visit(from, Use::Read);
+                visit(to, Use::Write);
+            }
+            Action::Library(call) => {
+                let spans = call.operands.iter().chain(&call.results).chain([&call.scratch]);
+                spans.zip(0..).for_each(|(span, at)| visit(span.place, by_position(at, call.operands.len())));
+            }
+            Action::While(repeat) => {
+                visit(repeat.predicate, Use::Read);
+                repeat.rings.iter().flat_map(|ring| &ring.homes).for_each(|&home| visit(home, Use::Write));
+            }
+            &Action::Case { index, .. } => visit(index, Use::Read),
+            Action::Tiles(tiles) => {
+                tiles.arrays.iter().for_each(|own| visit(own.first, by_position(own.port, tiles.body.parameter_count)));
+                visit(tiles.arenas, Use::Write);
+            }
+            Action::Concurrent(_) => {}
+        }
+    }
+
+    /// Visits all that it reads and writes.
+    pub(crate) fn uses(&self, visit: &mut dyn FnMut(Place, Use)) {
+        self.own_uses(visit);
+        self.blocks().into_iter().flatten().for_each(|inner| inner.uses(visit));
+    }
+}
+
+impl Action {
+    /// Whether it repeats for as long as its data say.
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Action::While(_) | Action::Kernel(KernelCall { polls: true, .. }))
     }
 }
 
@@ -213,34 +326,33 @@ pub(crate) fn relocate(thunks: &mut [Thunk], new_place: &dyn Fn(Place) -> Place)
             Action::While(repeat) => {
                 update(&mut repeat.predicate);
                 repeat.rings.iter_mut().flat_map(|ring| &mut ring.homes).for_each(update);
-                relocate(&mut repeat.condition, new_place);
-                relocate(&mut repeat.body, new_place);
             }
-            Action::Case { index, branches } => {
-                update(index);
-                branches.iter_mut().for_each(|branch| relocate(branch, new_place));
-            }
+            Action::Case { index, .. } => update(index),
             Action::Tiles(tiles) => tiles.places().for_each(update),
-            Action::SideBySide(parts) => parts.iter_mut().flat_map(Tiles::places).for_each(update),
+            Action::Concurrent(_) => {}
         }
+        thunk.blocks_mut().into_iter().for_each(|block| relocate(block, new_place));
     }
 }
 
 /// Calls `visit(thunk, depth)` for each thunk, and then for those inside it.
-pub fn walk(thunks: &mut [Thunk], depth: usize, visit: &mut dyn FnMut(&mut Thunk, usize)) {
+pub fn walk(thunks: &[Thunk], depth: usize, visit: &mut dyn FnMut(&Thunk, usize)) {
     for thunk in thunks {
         visit(thunk, depth);
-        match &mut thunk.action {
-            Action::Kernel(_) | Action::Copy { .. } | Action::Library(_) => {}
-            Action::While(repeat) => {
-                walk(&mut repeat.condition, depth + 1, visit);
-                walk(&mut repeat.body, depth + 1, visit);
-            }
-            Action::Case { branches, .. } => branches.iter_mut().for_each(|branch| walk(branch, depth + 1, visit)),
-            Action::Tiles(tiles) => walk(&mut tiles.body.thunks, depth + 1, visit),
-            Action::SideBySide(parts) => {
-                parts.iter_mut().for_each(|part| walk(&mut part.body.thunks, depth + 1, visit))
-            }
+        if let Action::Tiles(tiles) = &thunk.action {
+            walk(&tiles.body.thunks, depth + 1, visit);
         }
+        thunk.blocks().into_iter().for_each(|block| walk(block, depth + 1, visit));
+    }
+}
+
+/// Numbers the thunks in the order of a [`walk`].
+pub(crate) fn number(thunks: &mut [Thunk], next: &mut usize) {
+    for thunk in thunks {
+        thunk.number = std::mem::replace(next, *next + 1);
+        if let Action::Tiles(tiles) = &mut thunk.action {
+            number(&mut tiles.body.thunks, next);
+        }
+        thunk.blocks_mut().into_iter().for_each(|block| number(block, next));
     }
 }

@@ -2,14 +2,15 @@
 //!
 //! - no temporary and no result is read before it is written, on any path through the branches and loops;
 //! - no two buffers that are live at once overlap. A temporary is live from its first use to its last, and for the whole
-//!   of a loop that uses it if it is older than that loop. A result is live from its first use to the end.
+//!   of a loop that uses it if it is older than that loop. A result is live from its first use to the end;
+//! - of two steps of different streams that touch the same bytes, and of which one writes them, one waits for the other.
 
 use std::collections::BTreeMap;
 
 use pjrt_cpu_ir::{Error, Result};
 
-use crate::buffers::Buffers;
-use crate::thunk::{Action, Place, Thunk, Tiles};
+use crate::buffers::{Buffers, CONSTANTS};
+use crate::thunk::{Action, Concurrent, Place, Thunk, Use};
 
 /// Checks thunks whose places still name buffers, after those have been laid out. `results` are the buffers that the
 /// function must fill.
@@ -58,6 +59,40 @@ fn check_apart(buffers: &Buffers, live_ranges: impl Iterator<Item = (usize, (usi
     Ok(())
 }
 
+/// `order` has each stream and step after those that it waits for.
+fn check_races(buffers: &Buffers, all: &Concurrent, order: &[(usize, usize)]) -> Result<()> {
+    // For each step, how many steps of each stream are known to have ended when it does.
+    let mut ended: Vec<Vec<Vec<usize>>> = vec![Vec::new(); all.steps.len()];
+    let mut touches = Vec::new();
+    for &(stream, step) in order {
+        let mut own = ended[stream].last().cloned().unwrap_or_else(|| vec![0; all.steps.len()]);
+        for wait in &all.streams.steps(stream)[step] {
+            own.iter_mut().zip(&ended[wait.stream][wait.step]).for_each(|(own, &theirs)| *own = theirs.max(*own));
+        }
+        own[stream] = step + 1;
+        ended[stream].push(own);
+        for thunk in &all.steps[stream][step].thunks {
+            thunk.uses(&mut |place, usage| {
+                let buffer = buffers.owner(place);
+                let Place { base, offset } = buffers.resolve(Place::start_of(buffer));
+                let end = offset.checked_add(buffers[buffer].bytes).filter(|_| buffer != CONSTANTS);
+                touches.extend(end.map(|end| (base, offset, end, (stream, step), usage == Use::Write)));
+            });
+        }
+    }
+    touches.sort_unstable();
+    touches.dedup();
+    let precedes = |a: (usize, usize), b: (usize, usize)| a.1 < ended[b.0][b.1][a.0];
+    for (at, &(base, _, end, one, writes)) in touches.iter().enumerate() {
+        let mut overlapping = touches[at + 1..].iter().take_while(|other| other.0 == base && other.1 < end);
+        let race = overlapping.find(|other| (writes || other.4) && !precedes(one, other.3) && !precedes(other.3, one));
+        if let Some(&(_, offset, _, other, _)) = race {
+            return Err(Error::internal(format!("steps {one:?} and {other:?} race for byte {offset} of slot {base}")));
+        }
+    }
+    Ok(())
+}
+
 struct Walk<'a> {
     buffers: &'a Buffers,
     is_written: Vec<bool>,
@@ -74,24 +109,25 @@ impl Walk<'_> {
     fn thunks(&mut self, thunks: &[Thunk]) -> Result<()> {
         for thunk in thunks {
             self.clock += 1;
-            self.action(&thunk.action).map_err(|error| thunk.label.blame(error))?;
+            self.thunk(thunk).map_err(|error| thunk.label.blame(error))?;
         }
         Ok(())
     }
 
-    fn action(&mut self, action: &Action) -> Result<()> {
-        match action {
-            Action::Kernel(call) => {
-                let (operands, others) = call.buffers.split_at(call.operand_count);
-                self.access(operands.iter().copied(), others.iter().copied())
+    fn thunk(&mut self, thunk: &Thunk) -> Result<()> {
+        match &thunk.action {
+            Action::Kernel(_) | Action::Copy { .. } | Action::Library(_) | Action::Tiles(_) => {
+                let mut places = [Vec::new(), Vec::new()];
+                thunk.own_uses(&mut |place, usage| places[usage as usize].push(place));
+                let [read, written] = places;
+                self.access(read, written)
             }
-            &Action::Copy { from, to, .. } => self.access([from], [to]),
-            Action::Library(call) => {
-                let written = call.results.iter().chain([&call.scratch]);
-                self.access(call.operands.iter().map(|span| span.place), written.map(|span| span.place))
+            Action::Concurrent(all) => {
+                let mut order = Vec::new();
+                all.streams.run_alone(|stream, step| order.push((stream, step)));
+                check_races(self.buffers, all, &order)?;
+                order.into_iter().try_for_each(|(stream, step)| self.thunks(&all.steps[stream][step].thunks))
             }
-            Action::Tiles(tiles) => self.tiles(tiles),
-            Action::SideBySide(parts) => parts.iter().try_for_each(|part| self.tiles(part)),
             Action::Case { index, branches } => {
                 self.access([*index], [])?;
                 let mut written = branches.iter().map(|branch| self.perhaps(branch)).collect::<Result<Vec<_>>>()?;
@@ -127,12 +163,6 @@ impl Walk<'_> {
         let written = self.writes.split_off(before);
         written.iter().for_each(|&buffer| self.is_written[buffer] = false);
         Ok(written)
-    }
-
-    fn tiles(&mut self, tiles: &Tiles) -> Result<()> {
-        let (operands, results): (Vec<_>, Vec<_>) =
-            tiles.arrays.iter().partition(|array| array.port < tiles.body.parameter_count);
-        self.access(operands.iter().map(|own| own.first), results.iter().map(|own| own.first).chain([tiles.arenas]))
     }
 
     fn access(
@@ -171,13 +201,14 @@ mod tests {
     use std::sync::Arc;
 
     use pjrt_cpu_ir::{Location, Shape};
+    use pjrt_cpu_kernels_base::Streams;
 
     use super::*;
-    use crate::buffers::{Binding, CONSTANTS};
-    use crate::{Label, Loop};
+    use crate::buffers::Binding;
+    use crate::{Label, Loop, Step};
 
     fn thunk(action: Action) -> Thunk {
-        Thunk::new(action, &Arc::new(Label::copy(&Shape::token(), &Location::default())))
+        Thunk::new(action, &Arc::new(Label::copy(&Shape::token(), &Location::default())), Default::default(), 0)
     }
 
     fn copy(from: usize, to: usize) -> Thunk {
@@ -208,6 +239,21 @@ mod tests {
         assert!(verdict(apart, &[copy(1, 2)]).contains("before it is written"));
         assert!(verdict(apart, &[case(vec![vec![copy(0, 1)], vec![]]), copy(1, 2)]).contains("before it is written"));
         assert!(verdict(apart, &[repeat(vec![copy(0, 1)]), copy(1, 2)]).contains("before it is written"));
+    }
+
+    #[test]
+    fn streams_that_touch_the_same_bytes_must_wait() {
+        let pair = |first, second, waits: bool| {
+            let mut streams = Streams::default();
+            let earlier = [streams.push(0, &[])];
+            streams.push(1, &earlier[..usize::from(waits)]);
+            let steps = [first, second].map(|own| vec![Step { thunks: vec![own], moves_slots: false }]).into();
+            [copy(0, 3), thunk(Action::Concurrent(Box::new(Concurrent { streams, steps })))]
+        };
+        assert_eq!(verdict([0, 8, 16], &pair(copy(3, 1), copy(3, 2), false)), "valid");
+        assert_eq!(verdict([0, 8, 16], &pair(copy(3, 1), copy(1, 2), true)), "valid");
+        assert!(verdict([0, 8, 16], &pair(copy(3, 1), copy(1, 2), false)).contains("race"));
+        assert!(verdict([0, 0, 16], &pair(copy(3, 1), copy(3, 2), false)).contains("race"));
     }
 
     #[test]

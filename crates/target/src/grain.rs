@@ -4,6 +4,8 @@ use crate::Target;
 
 /// Shorter tasks balance the load better, but claiming one and warming its cache take a larger share of the time.
 const TASK_CYCLES: u64 = 16_000;
+/// A task that moves no data needs only repay its job.
+const DENSE_TASK_CYCLES: u64 = 4_500;
 /// More tasks than threads let the others make up for one that starts late or is slowed down.
 const TASKS_PER_THREAD: usize = 8;
 
@@ -11,6 +13,11 @@ impl Target {
     /// The least work that is worth a task of its own, in cycles. It does not depend on the number of threads.
     pub const fn task_cycles(self) -> u64 {
         TASK_CYCLES
+    }
+
+    /// What it costs to bring other threads into a job and to wait for them, beyond their work.
+    pub const fn job_cycles(self) -> u64 {
+        4 * self.handover_cycles
     }
 
     /// How many items of so many cycles each are worth a task, whatever the number of threads. A power of two.
@@ -42,9 +49,23 @@ impl Target {
     ///
     /// The answer is a multiple of `alignment` unless it is all of them, and is never zero.
     pub fn task_size(self, items: usize, alignment: usize, cycles: u64) -> usize {
-        match self.task_count(cycles) {
-            1 => items.max(1),
-            tasks => items.div_ceil(tasks).next_multiple_of(alignment.max(1)).max(1),
-        }
+        share_of(items, alignment, self.task_count(cycles))
     }
+
+    /// As [`Target::task_size`], for work on so many bytes. If they are few beside its cycles, there are no caches to
+    /// warm, and a thread needs only enough to repay the job.
+    pub fn task_size_on(self, bytes: usize, items: usize, alignment: usize, cycles: u64) -> usize {
+        let shared = cycles.saturating_sub(2 * self.copy_cycles(bytes));
+        let dense = (shared / self.dense_task_cycles()).min(self.threads as u64) as usize;
+        share_of(items, alignment, self.task_count(cycles).max(dense))
+    }
+
+    /// The least work that is worth a thread if it moves no data.
+    pub const fn dense_task_cycles(self) -> u64 {
+        DENSE_TASK_CYCLES
+    }
+}
+
+fn share_of(items: usize, alignment: usize, tasks: usize) -> usize {
+    if tasks == 1 { items.max(1) } else { items.div_ceil(tasks).next_multiple_of(alignment.max(1)).max(1) }
 }

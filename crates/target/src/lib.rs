@@ -30,6 +30,9 @@ pub use cost::Operation;
 pub use isa::{Isa, ParseIsaError};
 pub use vendor::Vendor;
 
+/// Two or three cache lines that go from one core to another.
+const HANDOVER_CYCLES: u64 = 750;
+
 /// A family of CPUs that run the same machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Architecture {
@@ -66,6 +69,8 @@ pub struct Target {
     pub caches: Caches,
     /// The threads that share the work, counting the caller. At least one.
     pub threads: usize,
+    /// What it costs one thread to learn that another has finished something, and to fetch the first of it.
+    pub handover_cycles: u64,
 }
 
 impl Target {
@@ -78,6 +83,7 @@ impl Target {
             vendor: Vendor::detect(),
             caches: Caches::detect(),
             threads: std::thread::available_parallelism().map_or(1, usize::from),
+            handover_cycles: HANDOVER_CYCLES,
         });
         *HOST
     }
@@ -85,19 +91,40 @@ impl Target {
     /// A laptop with two Intel cores, AVX2 and small caches.
     pub const fn avx2_laptop() -> Target {
         let caches = Caches { l1: 32 << 10, l2: 256 << 10, l3: 4 << 20, line: 64 };
-        Target { architecture: Architecture::X86_64, isa: Isa::Avx2, vendor: Vendor::Intel, caches, threads: 2 }
+        Target {
+            architecture: Architecture::X86_64,
+            isa: Isa::Avx2,
+            vendor: Vendor::Intel,
+            caches,
+            threads: 2,
+            handover_cycles: HANDOVER_CYCLES,
+        }
     }
 
     /// A server with 64 AMD cores and AVX-512.
     pub const fn avx512_server() -> Target {
         let caches = Caches { l1: 48 << 10, l2: 1 << 20, l3: 32 << 20, line: 64 };
-        Target { architecture: Architecture::X86_64, isa: Isa::Avx512, vendor: Vendor::Amd, caches, threads: 64 }
+        Target {
+            architecture: Architecture::X86_64,
+            isa: Isa::Avx512,
+            vendor: Vendor::Amd,
+            caches,
+            threads: 64,
+            handover_cycles: HANDOVER_CYCLES,
+        }
     }
 
     /// A server with 16 Arm cores and Neon.
     pub const fn neon_server() -> Target {
         let caches = Caches { l1: 64 << 10, l2: 2 << 20, l3: 32 << 20, line: 64 };
-        Target { architecture: Architecture::Aarch64, isa: Isa::Portable, vendor: Vendor::Other, caches, threads: 16 }
+        Target {
+            architecture: Architecture::Aarch64,
+            isa: Isa::Portable,
+            vendor: Vendor::Other,
+            caches,
+            threads: 16,
+            handover_cycles: HANDOVER_CYCLES,
+        }
     }
 
     /// The same machine with another instruction set, whether or not this CPU has it: see [`Isa::or_narrower`].
@@ -122,6 +149,12 @@ impl Target {
     #[must_use]
     pub const fn with_caches(self, caches: Caches) -> Target {
         Target { caches, ..self }
+    }
+
+    /// The same machine with another cost of a handover between threads.
+    #[must_use]
+    pub const fn with_handover_cycles(self, handover_cycles: u64) -> Target {
+        Target { handover_cycles, ..self }
     }
 
     /// The size of a vector register.

@@ -15,20 +15,22 @@
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
 mod float_mode;
+mod fork;
 pub mod memory;
 mod pool;
+mod rehearsal;
 mod shared_slice;
-mod tasks;
 mod threads;
-mod wait;
 
 pub use float_mode::{FloatMode, FloatModeGuard};
+pub use fork::{PerProcess, Process};
 pub use memory::scratch::{OutOfMemory, Scratch};
 pub use pjrt_cpu_target::{Caches, Isa, ParseIsaError, Target, Vendor};
+pub use pool::{STACK_BYTES, Streams, Tasks, Wait, wait_until};
+#[doc(hidden)]
+pub use rehearsal::Cue;
 pub use shared_slice::SharedSlice;
-pub use tasks::Tasks;
 pub use threads::{Threads, default_thread_count};
-pub use wait::wait_until;
 
 /// What a kernel may use of the machine.
 #[derive(Clone, Copy, Debug)]

@@ -1,12 +1,11 @@
 //! The public face of the thread pool.
 
 use std::fmt;
-use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::pool::{MAX_TASKS, Pool};
-use crate::{SharedSlice, Target, Tasks};
+use crate::pool::{Board, Pool, Run, Shares};
+use crate::rehearsal::{self, Listener};
+use crate::{FloatMode, PerProcess, SharedSlice, Streams, Target, Tasks};
 
 /// More than any machine has, and few enough that a mistaken count does not exhaust the system.
 const MAX_THREADS: usize = 1024;
@@ -22,8 +21,9 @@ pub fn default_thread_count() -> usize {
 /// the next one for a moment, and then sleep.
 pub struct Threads {
     count: usize,
-    /// Null, or a `Box<Pool>` that is freed no earlier than `self`.
-    pool: AtomicPtr<Pool>,
+    pool: PerProcess<Pool>,
+    /// Takes the place of the pool in a rehearsal.
+    listener: Option<Box<Listener>>,
     /// `None` for the host.
     target: Option<Target>,
     /// The caller alone on the same target, unless that is the host or this set is no larger.
@@ -33,7 +33,11 @@ pub struct Threads {
 impl Threads {
     /// A set of `count` threads, counting the caller. The count is clamped to `1..=1024`.
     pub fn new(count: usize) -> Threads {
-        Threads { count: count.clamp(1, MAX_THREADS), pool: AtomicPtr::new(null_mut()), target: None, serial: None }
+        Threads::of(count.clamp(1, MAX_THREADS))
+    }
+
+    const fn of(count: usize) -> Threads {
+        Threads { count, pool: PerProcess::new(), listener: None, target: None, serial: None }
     }
 
     /// As many threads as `target` has. Kernels that run on them choose their blocks and tasks as they would there.
@@ -44,10 +48,17 @@ impl Threads {
         threads
     }
 
+    /// Cuts work as `count` threads would, but does it all on the calling thread, and tells `listener` where each job
+    /// and task begins.
+    #[doc(hidden)]
+    pub fn rehearsing(count: usize, listener: Box<Listener>) -> Threads {
+        Threads { listener: Some(listener), ..Threads::new(count) }
+    }
+
     /// The calling thread alone.
     #[inline]
     pub fn single() -> &'static Threads {
-        static SINGLE: Threads = Threads { count: 1, pool: AtomicPtr::new(null_mut()), target: None, serial: None };
+        static SINGLE: Threads = Threads::of(1);
         &SINGLE
     }
 
@@ -73,24 +84,73 @@ impl Threads {
     ///
     /// `worker` is below both [`count`](Self::count) and `tasks`, and no two tasks of this call have
     /// the same one at the same time. Each thread starts on its own consecutive share of the tasks,
-    /// in the caller's floating-point mode. While another call has the threads, as when calls nest,
-    /// the caller runs every task itself. A task's panic reaches the caller.
+    /// in the caller's floating-point mode. Calls may overlap and nest, and then share the threads.
+    /// A task's panic reaches the caller.
     #[inline]
     pub fn run(&self, tasks: usize, work: &(dyn Fn(usize, usize) + Sync)) {
-        self.share(tasks, &move |own| {
+        self.run_attending(tasks, work, &|| ());
+    }
+
+    /// As [`run`](Self::run) for tasks that may take long. The caller calls `attend` now and then while it waits.
+    #[inline]
+    pub fn run_attending(&self, tasks: usize, work: &(dyn Fn(usize, usize) + Sync), attend: &dyn Fn()) {
+        let each = move |own: Tasks<'_>| {
             let worker = own.worker();
             own.for_each(|task| work(task, worker));
-        });
+        };
+        self.share_attending(tasks, &each, attend);
     }
 
     /// As [`run`](Self::run), with one call for each thread that takes part, so that it can keep state between its
     /// tasks. A task that no call takes from its iterator is not done.
     #[inline]
     pub fn share(&self, tasks: usize, work: &(dyn Fn(Tasks<'_>) + Sync)) {
-        let wants_help = self.count > 1 && (2..=MAX_TASKS).contains(&tasks);
-        if !(wants_help && self.pool().try_run(tasks, work)) {
+        self.share_attending(tasks, work, &|| ());
+    }
+
+    #[inline]
+    fn share_attending(&self, tasks: usize, work: &(dyn Fn(Tasks<'_>) + Sync), attend: &dyn Fn()) {
+        if self.count > 1 && (2..=Shares::MAX_TASKS).contains(&tasks) {
+            self.share_out(tasks, work, attend);
+        } else {
             work(Tasks::alone(tasks));
         }
+    }
+
+    fn share_out(&self, tasks: usize, work: &(dyn Fn(Tasks<'_>) + Sync), attend: &dyn Fn()) {
+        if let Some(listener) = &self.listener {
+            return rehearsal::share(listener, tasks, work);
+        }
+        let seats = tasks.min(self.count);
+        let shares = Shares::new(tasks, seats);
+        self.board().run(seats, &|seat| work(shares.tasks(seat)), attend);
+    }
+
+    /// Calls `work(stream, step)` once for each step, after the earlier ones of its stream and those that it waits for.
+    /// A thread calls `attend` now and then while it waits.
+    pub fn run_streams(&self, streams: &Streams, work: &(dyn Fn(usize, usize) + Sync), attend: &(dyn Fn() + Sync)) {
+        let seats = streams.count().min(self.count);
+        if seats <= 1 {
+            streams.run_alone(work);
+        } else if let Some(listener) = &self.listener {
+            rehearsal::streams(listener, streams, work);
+        } else {
+            let (board, run) = (self.board(), Run::new(streams));
+            board.run(seats, &|seat| run.work(board, seat, work, attend), attend);
+        }
+    }
+
+    /// Starts `work` on a thread that is idle, and does not wait for it. If there is none, the caller does the work.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        if self.count == 1 || self.listener.is_some() {
+            return work();
+        }
+        let mode = FloatMode::current();
+        let errand = Box::new(move || {
+            let _mode = mode.enter();
+            work();
+        });
+        self.board().try_send(errand).unwrap_or_else(|errand| errand());
     }
 
     /// As [`run`](Self::run) for tasks that can fail. Tasks that start after a failure are skipped.
@@ -134,26 +194,8 @@ impl Threads {
         })
     }
 
-    /// Runs `work(count)` where rayon's parallel calls use as many threads as this set has.
-    ///
-    /// When `count` is 1, `work` is on the calling thread and must not use rayon.
-    pub fn install<R: Send>(&self, work: impl FnOnce(usize) -> R + Send) -> R {
-        if self.count == 1 { work(1) } else { self.pool().install(work) }
-    }
-
-    fn pool(&self) -> &Pool {
-        let current = self.pool.load(Ordering::Acquire);
-        // SAFETY: a stored pool lives as long as `self`.
-        if let Some(pool) = unsafe { current.as_ref() }.filter(|pool| !pool.is_inherited()) {
-            return pool;
-        }
-        // An inherited pool is leaked: its threads are gone and its locks may be held.
-        let fresh = Box::into_raw(Box::new(Pool::new(self.count)));
-        if self.pool.compare_exchange(current, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
-            // SAFETY: another thread stored its pool first, so `fresh` was never shared.
-            drop(unsafe { Box::from_raw(fresh) });
-        }
-        self.pool()
+    fn board(&self) -> &Board {
+        &self.pool.get_or_init(|| Pool::new(self.count - 1)).board
     }
 }
 
@@ -167,17 +209,5 @@ impl Default for Threads {
 impl fmt::Debug for Threads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Threads").field("count", &self.count).finish_non_exhaustive()
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        let pool = *self.pool.get_mut();
-        // SAFETY: the pointer is null or a `Box<Pool>` that nothing borrows any more.
-        unsafe {
-            if pool.as_ref().is_some_and(|pool| !pool.is_inherited()) {
-                drop(Box::from_raw(pool));
-            }
-        }
     }
 }

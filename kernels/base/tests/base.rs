@@ -4,9 +4,10 @@ use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind, panic_any};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use pjrt_cpu_kernels_base::{Context, FloatMode, Isa, OutOfMemory, Scratch, Target, Threads};
+use pjrt_cpu_kernels_base::{Context, FloatMode, Isa, OutOfMemory, Scratch, Streams, Target, Threads, wait_until};
 
 /// Runs `work` on both of two threads. A worker that has a task cannot take the other as well.
 fn on_both(threads: &Threads, work: impl Fn(usize) + Sync) {
@@ -28,7 +29,7 @@ fn assert_each_task_runs_once(threads: &Threads, tasks: usize) {
 
 #[test]
 fn each_task_runs_once() {
-    for threads in [1, 2, 7].map(Threads::new) {
+    for threads in [1, 2, 7, 70].map(Threads::new) {
         (0..300).for_each(|tasks| assert_each_task_runs_once(&threads, tasks));
     }
 }
@@ -92,8 +93,76 @@ fn helpers_take_the_callers_float_mode() {
 }
 
 #[test]
-fn rayon_gets_as_many_threads() {
-    assert_eq!(Threads::new(3).install(|count| (count, rayon::current_num_threads())), (3, 3));
+fn overlapping_and_nested_jobs_all_get_help() {
+    let threads = Threads::new(4);
+    let barrier = Barrier::new(4);
+    std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| on_both(&threads, |_| _ = barrier.wait()))));
+    on_both(&threads, |_| on_both(&threads, |_| _ = barrier.wait()));
+    // Here only the caller is left to help.
+    let two = Threads::new(2);
+    on_both(&two, |worker| (0..worker).for_each(|_| on_both(&two, |_| ())));
+}
+
+#[test]
+fn a_thread_keeps_its_share_from_job_to_job() {
+    let (threads, barrier) = (Threads::new(5), Barrier::new(5));
+    let owners = || {
+        let mut owners = [None; 5];
+        threads.for_each_chunk(&mut owners, 1, |_, owner| {
+            barrier.wait();
+            owner[0] = Some(std::thread::current().id());
+        });
+        owners
+    };
+    let first = owners();
+    (0..20).for_each(|_| assert_eq!(owners(), first));
+}
+
+#[test]
+fn spawned_work_goes_to_an_idle_thread_or_else_to_the_caller() {
+    let (threads, caller) = (Threads::new(2), std::thread::current().id());
+    let ((report, reports), (release, released)) = (channel(), channel::<()>());
+    let again = report.clone();
+    threads.spawn(move || {
+        report.send(std::thread::current().id()).unwrap();
+        released.recv().unwrap();
+    });
+    assert_ne!(reports.recv().unwrap(), caller);
+    threads.spawn(move || again.send(std::thread::current().id()).unwrap());
+    assert_eq!(reports.recv().unwrap(), caller);
+    release.send(()).unwrap();
+}
+
+#[test]
+fn steps_follow_what_they_wait_for_on_any_number_of_threads() {
+    let (mut streams, mut all) = (Streams::default(), Vec::new());
+    for number in 0..200 {
+        let waits: Vec<_> = all.iter().rev().skip(number % 5).step_by(7).take(number % 3).copied().collect();
+        all.push(streams.push(number * number % 11 % 6, &waits));
+    }
+    for threads in [1, 2, 3, 9].map(Threads::new) {
+        let done: Vec<_> = (0..streams.count()).map(|_| AtomicUsize::new(0)).collect();
+        let step = |stream: usize, step: usize| {
+            assert!(streams.steps(stream)[step].iter().all(|on| on.step < done[on.stream].load(Ordering::Relaxed)));
+            assert_each_task_runs_once(&threads, step % 4);
+            assert_eq!(done[stream].fetch_add(1, Ordering::Relaxed), step);
+        };
+        threads.run_streams(&streams, &step, &|| ());
+        assert_eq!(done.into_iter().map(AtomicUsize::into_inner).sum::<usize>(), 200);
+        let fail = |stream, step| assert!((stream, step) != (1, 3));
+        assert!(catch_unwind(AssertUnwindSafe(|| threads.run_streams(&streams, &fail, &|| ()))).is_err());
+    }
+}
+
+#[test]
+fn a_caller_that_waits_long_is_attended() {
+    let (threads, barrier, is_attended) = (Threads::new(2), Barrier::new(2), AtomicBool::new(false));
+    let work = |_, worker| {
+        barrier.wait();
+        wait_until(|| worker == 0 || is_attended.load(Ordering::Relaxed));
+    };
+    threads.run_attending(2, &work, &|| is_attended.store(true, Ordering::Relaxed));
+    assert!(is_attended.into_inner());
 }
 
 #[test]

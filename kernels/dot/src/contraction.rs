@@ -1,5 +1,8 @@
 //! Problems over the same three arrays, brought to types that the CPU multiplies.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Target, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
@@ -217,9 +220,9 @@ pub struct Contraction {
     target: Target,
     buffers: [Buffer; 3],
     preparations: [Option<Preparation>; 2],
-    /// The first `large_count` run in turn, each on all threads. The others run side by side.
+    /// The largest first. They run at once, each on its share of the threads.
     products: Vec<Product>,
-    large_count: usize,
+    is_shared: bool,
     correction: Option<SignCorrection>,
     for_subnormals: Option<Box<Contraction>>,
 }
@@ -228,14 +231,12 @@ impl From<Lowering> for Contraction {
     fn from(
         Lowering { target, buffers, preparations, mut choices, correction, for_subnormals }: Lowering,
     ) -> Contraction {
-        let is_small = |choice: &Choice| choice.cycles() < shared_cycles(target);
-        choices.sort_by_key(is_small);
-        let small_cycles: f64 = choices.iter().filter(|choice| is_small(choice)).map(Choice::cycles).sum();
-        let is_shared = small_cycles >= shared_cycles(target);
-        let large_count = choices.iter().filter(|choice| !(is_shared && is_small(choice))).count();
-        let products = choices.into_iter().map(Product::from).collect();
+        choices.sort_by(|a, b| b.cycles().total_cmp(&a.cycles()));
+        let cycles: f64 = choices.iter().map(Choice::cycles).sum();
+        let is_shared = choices.len() > 1 && cycles >= shared_cycles(target);
+        let products = choices.into_iter().map(|choice| Product::new(choice, cycles)).collect();
         let for_subnormals = for_subnormals.map(|lowering| Box::new(Contraction::from(*lowering)));
-        Contraction { target, buffers, preparations, products, large_count, correction, for_subnormals }
+        Contraction { target, buffers, preparations, products, is_shared, correction, for_subnormals }
     }
 }
 
@@ -252,7 +253,7 @@ impl Contraction {
         let prepared = self.preparations.iter().zip(self.buffers);
         let copies: usize =
             prepared.filter_map(|(preparation, buffer)| Some(preparation.as_ref()?.bytes(buffer))).sum();
-        let staged = self.products.iter().map(Product::staged_bytes).max().unwrap_or(0);
+        let staged = self.products.iter().map(Product::staged_bytes).fold(0, usize::saturating_add);
         copies.saturating_add(staged).max(self.for_subnormals.as_ref().map_or(0, |other| other.working_bytes()))
     }
 
@@ -273,11 +274,13 @@ impl Contraction {
             let arrays = Pointers { lhs: lhs.as_ptr(), rhs: rhs.as_ptr(), out: out.as_mut_ptr() };
             // SAFETY: the slices are aligned and hold the problems, and `out` is borrowed mutably.
             unsafe {
-                let (large, small) = self.products.split_at(self.large_count);
-                large.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
-                if !small.is_empty() {
-                    let arrays = &arrays;
-                    threads.try_run(small.len(), &|index, _| small[index].run(cx.serial(), *arrays, epilogue))?;
+                if self.is_shared {
+                    let (arrays, next) = (&arrays, AtomicUsize::new(0));
+                    // In order, whichever thread comes, so that the smallest are left for the end.
+                    let take = |_, _| self.products[next.fetch_add(1, Relaxed)].run(cx, *arrays, epilogue);
+                    threads.try_run(self.products.len(), &take)?;
+                } else {
+                    self.products.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
                 }
                 self.correction.iter().try_for_each(|correction| correction.apply(cx, arrays))
             }

@@ -29,7 +29,7 @@ impl SignCorrection {
         make_dense(&mut all.columns, 4, |stride| &mut stride.lhs);
         make_dense(&mut all.batch, row_bytes, |stride| &mut stride.lhs);
         Some(SignCorrection {
-            excess: Choice::new(target, &one_row, kernels, types)?.into(),
+            excess: Product::new(Choice::new(target, &one_row, kernels, types)?, 0.0),
             excess_len: one_row.result_count(),
             results: Axes::new(&[all.batch, all.rows, all.columns].concat()),
             out_origin: all.origin.out,

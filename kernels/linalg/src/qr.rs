@@ -6,7 +6,7 @@ use num_traits::Float;
 use pjrt_cpu_kernels_base::{Context, Isa};
 
 use crate::Result;
-use crate::blas::{self, Factor, Part, for_column_blocks, shared_width, subtract_product};
+use crate::blas::{self, Factor, Part, TALL, for_column_blocks, shared_width, subtract_product};
 use crate::matrix::{Matrix, copy, fill_identity};
 use crate::panels::{self, Factorization};
 use crate::scalar::Scalar;
@@ -49,7 +49,7 @@ pub(crate) fn apply_reflection<T: Scalar>(isa: Isa, tau: T, tail: &[T], x: &mut 
 /// Factors `a` in place.
 pub(crate) fn factor<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T]) -> Result {
     if a.ncols() <= WIDTH {
-        return factor_columns(cx.isa, a, taus).map(drop);
+        return factor_columns(cx, a, taus).map(drop);
     }
     let outcomes = panels::factor(cx, &Qr, a, WIDTH)?;
     taus.iter_mut().zip(outcomes.iter().flat_map(|panel| &panel.taus)).for_each(|(tau, &found)| *tau = found);
@@ -57,15 +57,30 @@ pub(crate) fn factor<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T
 }
 
 /// Factors `a` in place a column at a time, and returns a copy.
-fn factor_columns<T: Scalar>(isa: Isa, a: MatMut<'_, T>, taus: &mut [T]) -> Result<Matrix<T>> {
+fn factor_columns<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T]) -> Result<Matrix<T>> {
     let mut columns = Matrix::copy_of(a.rb())?;
     for (k, tau) in taus.iter_mut().enumerate() {
         let (column, rest) = columns.column_and_rest(k, k);
-        *tau = reflect(isa, column);
-        rest.for_each(|other| apply_reflection(isa, tau.conj(), &column[1..], other));
+        *tau = reflect(cx.isa, column);
+        let (tau, tail) = (tau.conj(), &column[1..]);
+        for_columns(cx, rest, tail.len(), |_, other| apply_reflection(cx.isa, tau, tail, other));
     }
     copy(a, columns.view(), false);
     Ok(columns)
+}
+
+/// Calls `work(index, column)` for each column, on all threads if each has enough to do. `cost` counts its elements.
+#[inline]
+fn for_columns<'a, T: Scalar>(
+    cx: Context<'_>,
+    columns: impl Iterator<Item = &'a mut [T]>,
+    cost: usize,
+    work: impl Fn(usize, &mut [T]) + Sync,
+) {
+    if cx.threads.count() == 1 || cost < TALL {
+        return columns.enumerate().for_each(|(index, column)| work(index, column));
+    }
+    cx.threads.for_each_chunk(&mut columns.collect::<Vec<_>>(), 1, |index, column| work(index, column[0]));
 }
 
 /// Writes the first columns of Q, of which there are at least as many as reflections.
@@ -86,11 +101,12 @@ pub(crate) fn multiply<T: Scalar>(
     let first_column = |reflection: usize| if is_identity { reflection } else { 0 };
     if columns <= WIDTH {
         let (vectors, mut product) = (Matrix::copy_of(vectors.subcols(0, taus.len()))?, Matrix::copy_of(c.rb())?);
-        for (k, &tau) in taus.iter().enumerate().rev() {
-            for column in first_column(k)..columns {
-                apply_reflection(cx.isa, tau, &vectors.column(k)[k + 1..], &mut product.column_mut(column)[k..]);
+        let all = product.data.chunks_exact_mut(product.stride).map(|column| &mut column[..rows]);
+        for_columns(cx, all, rows, |index, column| {
+            for (k, &tau) in taus.iter().enumerate().rev().filter(|&(k, _)| first_column(k) <= index) {
+                apply_reflection(cx.isa, tau, &vectors.column(k)[k + 1..], &mut column[k..]);
             }
-        }
+        });
         copy(c, product.view(), false);
         return Ok(());
     }
@@ -167,7 +183,7 @@ impl<T: Scalar> Factorization<T> for Qr {
 
     fn factor(&self, cx: Context<'_>, panel: MatMut<'_, T>, is_last: bool) -> Result<Outcome<T>> {
         let mut taus = vec![T::ZERO; panel.ncols()];
-        let vectors = factor_columns(cx.isa, panel, &mut taus)?;
+        let vectors = factor_columns(cx, panel, &mut taus)?;
         Ok(Outcome { reflector: (!is_last).then(|| Reflector::new(cx, vectors, &taus)).transpose()?, taus })
     }
 

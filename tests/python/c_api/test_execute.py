@@ -138,3 +138,39 @@ def test_threads_compile_run_and_donate_at_once(api):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(count, range(8))) == [[start + 50 * step for step in Y] for start in range(8)]
+
+
+LONG = """func.func @main(%a0: tensor<4xf32> {tf.aliasing_output = 0 : i32}, %a1: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %r:2 = stablehlo.while(%i = %zero, %x = %a0) : tensor<i32>, tensor<4xf32> cond {
+    %trips = stablehlo.constant dense<20000001> : tensor<i32>
+    %more = stablehlo.compare LT, %i, %trips : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %more : tensor<i1>
+  } do {
+    %one = stablehlo.constant dense<1> : tensor<i32>
+    %next = stablehlo.add %i, %one : tensor<i32>
+    %rest = stablehlo.subtract %a1, %x : tensor<4xf32>
+    stablehlo.return %next, %rest : tensor<i32>, tensor<4xf32>
+  }
+  return %r#1 : tensor<4xf32>
+}"""
+
+
+def test_a_queued_run_outlives_its_handles_and_writes_into_donated_memory(api):
+    values, long = floats(X), api.compile(LONG)
+    x, y = api.upload(values, MUTABLE_ZERO_COPY), api.upload(floats(SUM))
+    with pytest.raises(errors.InvalidArgument, match="argument 1.*size of 12"):
+        api.execute(long, x, api.upload(floats(Y), dims=[3]))
+    (result,) = api.execute(long, x, y)
+    assert api.is_deleted(x)
+    copy = api.Buffer_CopyToDevice(buffer=result, dst_device=api.devices[1]).dst_buffer
+    api.Buffer_Destroy(buffer=y)
+    api.LoadedExecutable_Destroy(executable=long)
+    assert api.download(copy) == api.download(result) == values.tolist() == Y
+    assert api.pointer(result) == values.ctypes.data
+
+
+def test_a_synchronous_client_returns_finished_results():
+    api = Api(asynchronous=0)
+    (result,) = api.execute(api.compile(LONG), api.upload(floats(X)), api.upload(floats(SUM)))
+    assert api.Event_IsReady(event=api.Buffer_ReadyEvent(buffer=result).event).is_ready

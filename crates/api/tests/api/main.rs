@@ -1,11 +1,13 @@
 //! Tests of the safe API.
 
+mod cancel;
 mod compile;
 #[cfg(feature = "ndarray")]
 mod nd;
 mod run;
 mod serialize;
 mod stages;
+mod threads;
 
 use pjrt_cpu::{Backend, Executable, Options, Program};
 

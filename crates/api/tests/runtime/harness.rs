@@ -44,7 +44,7 @@ pub fn check(computation: &Computation, donations: &[Donation], options: &Option
         let arguments: Vec<_> = inputs.iter().map(|input| input.address().cast_const()).collect();
         let results: Vec<_> = outputs.iter().map(|output| output.address()).collect();
         // SAFETY: each array is memory of its own, except for a result that is its donor.
-        unsafe { program.run(&arguments, &results, &UserData::new()) }.unwrap();
+        unsafe { program.run(&arguments, &results, &UserData::default(), None) }.unwrap();
 
         let context = || format!("in place: {in_place}, {donations:?}\n{computation}\n{}", program.explain());
         for (index, (output, expected)) in outputs.iter().zip(&expected).enumerate() {

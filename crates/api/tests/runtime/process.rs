@@ -112,7 +112,11 @@ fn a_profile_counts_passes_and_thunks() {
         [count("plan memory"), count("while"), count("fusion(reverse)")],
         [Some((0, 1)), Some((1, 1)), Some((2, 5))]
     );
-    assert!(profile.table().contains("fusion(reverse) -> s32[8]  # jit(f)/\"rev\""));
+    let table = profile.table();
+    let titles: Vec<_> = table.lines().filter_map(|line| Some(line.split_once("us a call  ")?.1)).collect();
+    assert_eq!(titles, ["costliest thunks", "kind", "pass or operation"]);
+    assert!(table.lines().any(|line| line.ends_with("  fusion") && line.contains(" 16 ")), "{table}");
+    assert!(table.contains("fusion(reverse) -> s32[8]  # jit(f)/\"rev\""));
     let trace: serde_json::Value = serde_json::from_str(&profile.trace()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     assert_eq!(events.len() as u64, rows.iter().map(|row| row.calls).sum::<u64>());

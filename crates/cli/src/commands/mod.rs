@@ -28,7 +28,7 @@ impl Report {
 pub fn dispatch(arguments: &Arguments) -> Result<Report> {
     match &arguments.command {
         Command::Run { job, output } => run::run(job, output, arguments),
-        Command::Bench { job, budget } => run::bench(job, budget.seconds, arguments),
+        Command::Bench { job, budget, profile } => run::bench(job, budget.seconds, *profile, arguments),
         Command::Compare { job, budget, with, tolerance } => {
             compare::compare(job, with, *tolerance, budget.seconds, arguments)
         }

@@ -1,17 +1,19 @@
 //! `run` and `bench`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use pjrt_cpu::ElementType;
 use pjrt_cpu::ir::{Literal, Scalar};
+use pjrt_cpu::{Backend, ElementType, Profile, ProfileRow};
 use serde_json::{Value, json};
 
 use super::{Report, prepare};
 use crate::arguments::{Arguments, Job};
-use crate::engine::Source;
+use crate::engine::{Engine, Source, built_in};
 use crate::failure::Result;
 use crate::files::Destination;
+use crate::inputs;
 use crate::timing::Timing;
 
 /// The most elements of a result that the text shows.
@@ -37,11 +39,28 @@ pub fn run(job: &Job, outputs: &[PathBuf], arguments: &Arguments) -> Result<Repo
     Ok(Report::new(text.collect(), json!({ "results": results.iter().map(entry).collect::<Value>() })))
 }
 
-pub fn bench(job: &Job, budget: Duration, arguments: &Arguments) -> Result<Report> {
-    let prepared = prepare(job, &Source::read(&job.program)?, arguments)?;
+pub fn bench(job: &Job, budget: Duration, has_profile: bool, arguments: &Arguments) -> Result<Report> {
+    let source = Source::read(&job.program)?;
+    let prepared = prepare(job, &source, arguments)?;
     let timing = Timing::measure(&prepared, budget)?;
     let name = &prepared.engine_name;
-    Ok(Report::new(format!("{name}: {timing}\n"), json!({ "plugin": name, "timing": timing.json() })))
+    let mut report = Report::new(format!("{name}: {timing}\n"), json!({ "plugin": name, "timing": timing.json() }));
+    if has_profile {
+        // Reading the clock slows short thunks, so these are runs of their own.
+        let (profile, mut options) = (Arc::new(Profile::new()), built_in(arguments)?.options().clone());
+        options.profile = Some(profile.clone());
+        let prepared = Engine::BuiltIn(Backend::new(options)).prepare(&source, &inputs::arguments(job, &source)?)?;
+        prepared.run_in_place()?;
+        profile.clear();
+        Timing::measure(&prepared, budget)?;
+        let row = |row: ProfileRow| {
+            let ProfileRow { name, location, kind, depth, calls, time, .. } = row;
+            json!({ "name": name, "location": location, "kind": kind, "depth": depth, "calls": calls, "seconds": time.as_secs_f64() })
+        };
+        report.text += &format!("\n{}", profile.table());
+        report.json["profile"] = profile.rows().into_iter().map(row).collect();
+    }
+    Ok(report)
 }
 
 fn summary(array: &Literal) -> String {

@@ -96,7 +96,7 @@ impl Emitter<'_> {
     }
 
     /// A position in every lane, wrapped to the type.
-    pub(super) fn in_lanes(&mut self, position: &Affine, ty: Type) -> Result<kir::Value> {
+    pub fn in_lanes(&mut self, position: &Affine, ty: Type) -> Result<kir::Value> {
         let parts = self.take_apart(position);
         let first = self.sum(&parts.first)?;
         let first = self.b.splat(ty, first);

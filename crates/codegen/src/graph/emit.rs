@@ -198,6 +198,11 @@ impl<'a> Emitter<'a> {
     pub fn when(&mut self, condition: Guard, body: Body<'_, 'a>) -> Result<()> {
         let Some(condition) = condition else { return body(self) };
         let holds = self.number(condition)?.real;
+        self.branch(holds, body)
+    }
+
+    /// As [`Emitter::when`], for a mask that has been computed.
+    pub fn branch(&mut self, holds: kir::Value, body: Body<'_, 'a>) -> Result<()> {
         let (outer_nodes, token) = (self.emitted.len(), self.b.begin_arm());
         body(self)?;
         self.forget(outer_nodes);

@@ -12,6 +12,9 @@ use crate::graph::{Fold, Graph, Info, Node, NodeId, Nodes, SUM_BLOCK};
 
 /// The elements in a block when the lanes run along the reduced axis.
 const ROW_BLOCK: usize = 4096;
+/// Costly elements make shorter blocks, so that few rows give tasks enough.
+const SHORTEST_ROW_BLOCK: usize = 256;
+const FEW_RESULTS: usize = 16;
 /// A sum folds its lanes after so many of those, which leaves each lane a short sum.
 const LANE_SUM: usize = 1024;
 /// When the lanes run across it, a block has as many rows as fit in this many elements, within the bounds below.
@@ -37,7 +40,13 @@ pub(super) struct Blocks {
 
 impl Blocks {
     /// Cuts the loops of a fold. `rounds` tells that the error grows with the number of terms in a row.
-    pub fn cut(nest: &mut Nest, fold: usize, lanes: Option<NodeId>, rounds: bool, target: Target) -> Self {
+    pub fn cut(
+        nest: &mut Nest,
+        fold: usize,
+        (lanes, cycles): (Option<NodeId>, u64),
+        rounds: bool,
+        target: Target,
+    ) -> Self {
         let results = nest.graph.volume(&nest.counters(false));
         let graph = &mut nest.graph;
         let whole = graph.folds[fold].clone();
@@ -51,6 +60,10 @@ impl Blocks {
         let streamed_lanes = lanes.filter(|&lanes| !is_along && streams(graph, &whole, lanes, results, target));
         let length = match streamed_lanes {
             Some(lanes) => (COLUMN_BLOCK / graph.size(lanes)).clamp(FEWEST_ROWS, MOST_ROWS),
+            None if is_along && results < FEW_RESULTS && cycles >= target.task_cycles() => {
+                let tasks = (cycles / target.dense_task_cycles()) as usize;
+                (graph.volume(&whole.counters).saturating_mul(results) / tasks).clamp(SHORTEST_ROW_BLOCK, ROW_BLOCK)
+            }
             None if is_along => ROW_BLOCK,
             None => MOST_ROWS,
         };

@@ -16,10 +16,12 @@ mod pack;
 mod reduction;
 mod scan;
 mod schedule;
+mod segments;
 mod update;
 
 use nest::{FEWEST_ROWS, Nest};
 use pjrt_cpu_ir::{Computation, ElementType, Instruction, Op, Result, Shape, Value, ensure};
+use segments::Segments;
 
 use crate::graph::{Affine, Store};
 use crate::{InPlace, Lowered};
@@ -52,6 +54,12 @@ pub(crate) fn lower(region: &Computation, target: Target) -> Result<Lowered> {
         Op::While => return crate::scalar::lanes::lower(region),
         _ => return reduction::lower(region, target),
     };
+    if let (Op::Scatter(_), [nest]) = (&root.op, &nests[..])
+        && let Some(stages) =
+            Segments::stages(nest, root.shape().count(), buffer_count(region), &mut scratch_bytes, target)?
+    {
+        return Ok(Lowered { stages, scratch_bytes, in_place });
+    }
     let group_size = if root.shape().count() <= ONE_KERNEL_ELEMENTS { nests.len() } else { 1 };
     let stages = nests.chunks(group_size).map(|nests| schedule::stage(nests, buffer_count(region), target));
     Ok(Lowered { stages: stages.collect::<Result<_>>()?, scratch_bytes, in_place })

@@ -56,7 +56,7 @@ pub(super) fn lower(region: &Computation, target: Target) -> Result<Lowered> {
         if let Some(fold) = fold {
             nest.loops = schedule::ordered_loops(&nest, lanes);
             nest.graph.folds[fold].counters = nest.counters(true).into();
-            let blocks = Blocks::cut(&mut nest, fold, lanes, reductions.round(), target);
+            let blocks = Blocks::cut(&mut nest, fold, (lanes, cycles), reductions.round(), target);
             reductions.nest_folds(&mut nest, fold, &blocks);
             if blocks.has_partial_results() {
                 let rest = reductions.reduce_parts(&mut nest, fold, &blocks, lanes, (region, &mut lowered));

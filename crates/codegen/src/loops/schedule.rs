@@ -11,8 +11,8 @@ use crate::graph::{Emitter, Graph, Guard, Interior, NodeId, Storage};
 
 /// Loops with at most this many iterations between them may stand inside the lane loop.
 const INSIDE_LANES: usize = 16;
-/// Outer loops are flattened until they give this many work items.
-const ENOUGH_ITEMS: usize = 64;
+/// Outer loops are flattened until they give each thread this many work items.
+const ITEMS_PER_THREAD: usize = 32;
 /// A thread's share of a lane loop starts at a multiple of this, which keeps threads off each other's cache lines.
 const LANE_SHARE: usize = 64;
 /// The shortest share of a lane loop that is worth a work item of its own.
@@ -45,10 +45,10 @@ enum Items {
     Lanes(NodeId),
 }
 
-fn choose_items(graph: &Graph, loops: &[Loop], lanes: Option<NodeId>) -> (Items, usize) {
-    let (mut count, mut volume) = (0, 1);
+fn choose_items(graph: &Graph, loops: &[Loop], lanes: Option<NodeId>, target: Target) -> (Items, usize) {
+    let (mut count, mut volume, enough) = (0, 1, ITEMS_PER_THREAD * target.threads.max(2));
     while let Some(level) = loops.get(count).filter(|level| level.role == Role::Free && Some(level.counter) != lanes) {
-        if volume >= ENOUGH_ITEMS {
+        if volume >= enough {
             break;
         }
         (count, volume) = (count + 1, volume * graph.size(level.counter));
@@ -57,7 +57,7 @@ fn choose_items(graph: &Graph, loops: &[Loop], lanes: Option<NodeId>) -> (Items,
         loops.iter().any(|level| level.counter == *lanes && matches!(level.role, Role::Free | Role::FreeInside))
     };
     match lanes.filter(is_free) {
-        Some(lanes) if volume < ENOUGH_ITEMS / 2 && graph.size(lanes) / SHORTEST_SHARE > volume => {
+        Some(lanes) if volume < enough / 2 && graph.size(lanes) / SHORTEST_SHARE > volume => {
             (Items::Lanes(lanes), graph.size(lanes))
         }
         // A short lane loop with much work in each position still feeds a few threads.
@@ -91,8 +91,8 @@ pub(super) fn stage_with_lanes(
         let mut loops = ordered_loops(nest, lanes);
         loops.retain(|level| level.role != Role::Reduced);
         // A nest that is never worth threads gets loops with constant bounds.
-        if plans.len() == 1 && cycles >= target.task_cycles() {
-            division = choose_items(&nest.graph, &loops, lanes);
+        if plans.len() == 1 && cycles >= 2 * target.dense_task_cycles() {
+            division = choose_items(&nest.graph, &loops, lanes, target);
         }
         if let Some(lanes) = lanes {
             let extent = nest.graph.extents[&lanes];
@@ -107,7 +107,7 @@ pub(super) fn stage_with_lanes(
     }
     let item_alignment = if let Items::Lanes(_) = division.0 { LANE_SHARE } else { 1 };
     let cycles = plans.iter().fold(0u64, |sum, plan| sum.saturating_add(plan.2));
-    Ok(Stage { kernel: b.finish(lane_run), items: division.1, item_alignment, cycles })
+    Ok(Stage { kernel: b.finish(lane_run), items: division.1, item_alignment, cycles, polls: false })
 }
 
 /// The interior of a nest, over the loops that stand outside the lane loop.

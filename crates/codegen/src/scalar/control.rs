@@ -1,7 +1,7 @@
 //! `while` and `case` as native control flow.
 
 use pjrt_cpu_ir::{ElementType, Instruction, Result, Shape};
-use pjrt_cpu_kernel_ir::{Builder, Comparison, Type};
+use pjrt_cpu_kernel_ir::{Builder, Comparison, IndexOp, Type};
 
 use super::{Mode, Storages, elements, run};
 use crate::graph::Storage;
@@ -69,6 +69,10 @@ pub(super) fn while_loop(
     let current = Carried::read_all(b, &state);
     let goes_on = run(b, condition, &current, mode)?[0].get(b, ElementType::Pred, 0);
     b.begin_block();
+    if let Some(buffer) = mode.status {
+        let status = b.index(IndexOp::Buffer(buffer));
+        b.poll(status);
+    }
     let next = run(b, body, &current, mode)?;
     state.iter().zip(&next).zip(&instruction.shapes).for_each(|((carried, next), shape)| carried.write(b, next, shape));
     b.end_while(goes_on.real);

@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::{Computation, Error, Instruction, Result, Shape};
 use pjrt_cpu_kernel_ir::{Builder, IndexOp};
 
-use super::{Mode, Storages, elements, run, steps, tracer};
+use super::{Mode, Storages, elements, run, status_buffer, steps, tracer};
 use crate::graph::{Emitter, Lanes, Storage};
 use crate::{InPlace, Lowered, Stage};
 use pjrt_cpu_fusion::batch::{self, Batch};
@@ -37,7 +37,8 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         }
     };
     let arguments: Vec<Storage> = member.parameter_shapes().enumerate().map(argument).collect();
-    let results = run(&mut b, &member, &arguments, Mode { residence, lanes: Some(lanes) })?;
+    let results =
+        run(&mut b, &member, &arguments, Mode { residence, lanes: Some(lanes), status: status_buffer(region) })?;
     let mut in_place = Vec::new();
     for (result, (storage, shape)) in results.iter().zip(member.result_shapes()).enumerate() {
         let stride = strides[operand_count + result];
@@ -56,7 +57,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
     let steps = (kernel.value_types.len() as u64).saturating_mul(likely_trips(member.definition(member.results()[0])));
     let cycles = steps.saturating_mul(size.div_ceil(SHARE) as u64);
     Ok(Lowered {
-        stages: vec![Stage { kernel, items: size, item_alignment: SHARE, cycles }],
+        stages: vec![Stage { kernel, items: size, item_alignment: SHARE, cycles, polls: true }],
         scratch_bytes: 0,
         in_place,
     })

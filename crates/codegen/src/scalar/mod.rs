@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use crate::graph::{Affine, Emitter, Lanes, Node, Storage, Store, Tracer};
 use crate::number::Number;
 use crate::{InPlace, Lowered, Stage, arithmetic};
+use pjrt_cpu_fusion::likely_trips;
 use pjrt_cpu_fusion::scalar::UNROLL_LIMIT;
 use pjrt_cpu_fusion::scalar::placement::{Placement, placements};
 use pjrt_cpu_fusion::scalar::residence::Residence;
@@ -27,9 +28,39 @@ type Storages = SmallVec<[Storage; 2]>;
 struct Mode {
     residence: Residence,
     lanes: Option<Lanes>,
+    /// The buffer that loops poll, so that the host can stop them.
+    status: Option<usize>,
 }
 
 pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
+    lower_polling(region, status_buffer(region))
+}
+
+/// The buffer after the scratch, if the region has a loop.
+fn status_buffer(region: &Computation) -> Option<usize> {
+    fn has_loop(region: &Computation) -> bool {
+        let mut instructions = region.instructions().iter();
+        instructions.any(|own| own.op == Op::While || own.op == Op::Case && own.regions.iter().any(|own| has_loop(own)))
+    }
+    has_loop(region).then(|| region.parameters().len() + region.results().len() + 1)
+}
+
+/// The elements that the loops of a region are likely to compute, over all their trips.
+fn looped_elements(region: &Computation, is_in_loop: bool) -> u64 {
+    let elements = |instruction: &Instruction| {
+        let inside = |is_in_loop| instruction.regions.iter().map(move |inner| looped_elements(inner, is_in_loop));
+        match instruction.op {
+            Op::While => inside(true).fold(0, u64::saturating_add).saturating_mul(likely_trips(instruction)),
+            Op::Case => inside(is_in_loop).max().unwrap_or(0),
+            Op::Parameter(_) | Op::Constant(_) | Op::Reshape | Op::Barrier | Op::Slice(_) | Op::Broadcast(_) => 0,
+            Op::DynamicUpdateSlice | Op::Scatter(_) => u64::from(is_in_loop),
+            _ => u64::from(is_in_loop) * instruction.shape().count() as u64,
+        }
+    };
+    region.instructions().iter().map(elements).fold(0, u64::saturating_add)
+}
+
+fn lower_polling(region: &Computation, status: Option<usize>) -> Result<Lowered> {
     let Placement { residence, owners } =
         placements(region).next().ok_or_else(|| Error::internal("a scalar fusion copies a large array"))?;
     let (mut b, operand_count) = (Builder::new(), region.parameters().len());
@@ -38,7 +69,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         Storage::Memory(b.index(IndexOp::Buffer(result.map_or(operand, |result| operand_count + result))))
     };
     let arguments: Vec<Storage> = (0..operand_count).map(argument).collect();
-    let results = run(&mut b, region, &arguments, Mode { residence, lanes: None })?;
+    let results = run(&mut b, region, &arguments, Mode { residence, lanes: None, status })?;
 
     // Everything is read before anything is written, so a small result may replace any small operand.
     let small = results.iter().zip(region.result_shapes()).enumerate().filter(|(result, _)| owners[*result].is_none());
@@ -56,21 +87,22 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         in_place[result] = InPlace::May(fitting.map(|(operand, _)| operand).collect());
     }
     let kernel = b.finish(0);
-    let cycles = kernel.value_types.len() as u64;
-    Ok(Lowered { stages: vec![Stage { kernel, items: 1, item_alignment: 1, cycles }], scratch_bytes: 0, in_place })
+    let cycles = looped_elements(region, false).saturating_add(kernel.value_types.len() as u64);
+    let stage = Stage { kernel, items: 1, item_alignment: 1, cycles, polls: status.is_some() };
+    Ok(Lowered { stages: vec![stage], scratch_bytes: 0, in_place })
 }
 
 /// A scalar kernel for a sort's comparator. Buffer `i` points at the element that is parameter `i`, and the buffer
 /// after those at a byte that gets 0 or 1.
 pub fn lower_comparator(region: &Computation) -> Result<Kernel> {
-    let mut lowered = lower(region)?;
+    let mut lowered = lower_polling(region, None)?;
     Ok(lowered.stages.remove(0).kernel)
 }
 
 /// Runs the body of a reduction or a scatter on scalars.
 pub(crate) fn call(b: &mut Builder, region: &Computation, arguments: &[Number]) -> Result<Vec<Number>> {
     let arguments: Vec<Storage> = arguments.iter().map(|&number| Storage::Registers([number].into())).collect();
-    let results = run(b, region, &arguments, Mode { residence: Residence::USUAL, lanes: None })?;
+    let results = run(b, region, &arguments, Mode { residence: Residence::USUAL, lanes: None, status: None })?;
     Ok(results.iter().zip(region.result_shapes()).map(|(result, shape)| result.get(b, shape.element, 0)).collect())
 }
 
@@ -101,7 +133,7 @@ fn compute(
     instruction: &Instruction,
     value: Value,
     mut operands: Storages,
-    Mode { residence, lanes }: Mode,
+    Mode { residence, lanes, .. }: Mode,
 ) -> Result<Storages> {
     let shape = instruction.shape();
     let is_constant = |start: &Value| matches!(computation.definition(*start).op, Op::Constant(_));

@@ -13,7 +13,7 @@ use pjrt_cpu_target::Target;
 const SMALLEST_TILE: usize = 1 << 10;
 /// A tile that a dot makes or reads needs rows enough to repay the packing.
 const DOT_ROWS: usize = 64;
-/// Dots join only if there are tiles enough to share among threads, for inside a tile they have one.
+/// Dots join only if that cuts their largest array into so many parts. Fewer keep little of it out of memory.
 const FEWEST_DOT_TILES: usize = 8;
 /// The largest tile of a value that takes no memory without tiles. Each thread may hold one.
 const LARGEST_EXPANDED_TILE: usize = 256 << 10;

@@ -67,7 +67,7 @@ macro_rules! keywords {
 }
 
 keywords! {
-    FusionKind "a kind of fusion" { Loop "loop", Scalar "scalar", Dot "dot", SideBySide "side_by_side", Unset "unset", }
+    FusionKind "a kind of fusion" { Loop "loop", Scalar "scalar", Dot "dot", Unset "unset", }
     GroupMode "a mode of groups" {
         CrossReplica "cross_replica", CrossPartition "cross_partition",
         CrossReplicaAndPartition "cross_replica_and_partition", FlattenedIds "flattened_ids",

@@ -39,7 +39,7 @@ impl Needed {
             Statement::Let(value, _) => self.values[value.0 as usize] != 0,
             Statement::LetIndex(index, _) => self.indices[index.0 as usize],
             Statement::Set(var, _) => self.vars[var.0 as usize],
-            Statement::Store(..) => true,
+            Statement::Store(..) | Statement::Poll(_) => true,
             _ => false,
         }
     }

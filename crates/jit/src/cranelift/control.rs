@@ -23,6 +23,7 @@ impl Translator<'_> {
                     self.branch(condition, [then, otherwise], rare)
                 }
                 Statement::While { ref test, condition, ref body } => self.repeat(test, condition, body),
+                Statement::Poll(status) => self.poll(self.index(status)),
             }
         }
     }
@@ -123,6 +124,25 @@ impl Translator<'_> {
             self.b.ins().jump(join, &[]);
         }
         self.enter(join);
+    }
+
+    fn poll(&mut self, status: ir::Value) {
+        let [flagged, stop, next] = [(); 3].map(|()| self.b.create_block());
+        [flagged, stop].into_iter().for_each(|block| self.b.set_cold_block(block));
+        let flags = self.b.ins().load(ir::types::I32, ir::MemFlagsData::trusted(), status, 0);
+        self.b.ins().brif(flags, flagged, &[], next, &[]);
+        self.enter(flagged);
+        let mut signature = ir::Signature::new(self.b.func.signature.call_conv);
+        signature.params.push(ir::AbiParam::new(ir::types::I64));
+        signature.returns.push(ir::AbiParam::new(ir::types::I8));
+        let signature = self.b.import_signature(signature);
+        let function = self.b.ins().load(ir::types::I64, ir::MemFlagsData::trusted(), status, crate::Status::MUST_STOP);
+        let call = self.b.ins().call_indirect(signature, function, &[status]);
+        let must_stop = self.b.inst_results(call)[0];
+        self.b.ins().brif(must_stop, stop, &[], next, &[]);
+        self.enter(stop);
+        self.b.ins().return_(&[]);
+        self.enter(next);
     }
 
     fn repeat(&mut self, test: &[Statement], condition: Value, body: &[Statement]) {

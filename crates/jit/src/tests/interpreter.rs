@@ -72,7 +72,7 @@ impl Interpreter<'_> {
                     let bytes = self.number(value).0.to_le_bytes();
                     self.element(address, 0).copy_from_slice(&bytes[..address.memory.size()]);
                 }
-                Statement::Store(..) | Statement::FoldLanes { .. } => {}
+                Statement::Store(..) | Statement::FoldLanes { .. } | Statement::Poll(_) => {}
                 Statement::For { counter, start, end, ref body }
                 | Statement::ForLanes { counter, start, end, ref body } => {
                     for position in self.index(start)..self.index(end) {

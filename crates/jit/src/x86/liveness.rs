@@ -70,7 +70,7 @@ pub fn analyze(program: &mut Program) -> Liveness {
         walk.position = at as Position + 1;
         let Form::Boundary(boundary) = inst.form else {
             let is_needed = match inst.form {
-                Form::Store | Form::Call => true,
+                Form::Store | Form::Call | Form::Poll => true,
                 _ if inst.result.is_some() => walk.define(inst.result),
                 _ => std::mem::take(&mut wants_flags),
             };

@@ -109,6 +109,9 @@ pub enum Form {
     Accumulator,
     /// Calls the address at the offset `immediate` in the pool, with `rsp + displacement` in `rax`.
     Call,
+    /// If the status that `a` points to has a flag, calls the address at the offset `immediate` in the pool with `a` in
+    /// `rax`, and leaves the kernel if that answers true.
+    Poll,
     /// A boundary of the region with the number `immediate`.
     Boundary(Boundary),
     /// Nothing.

@@ -1,8 +1,10 @@
-//! Calls of lane functions that keep every register, so that a rare call costs the code around it nothing.
+//! Calls of the host that keep every register, so that a rare call costs the code around it nothing.
 //!
-//! `rax` points to a block with the function, the number of lanes and the two operands.
+//! `rax` points to a block with a lane function, the number of lanes and the two operands, or to a [`Status`].
 
 use std::arch::naked_asm;
+
+use crate::Status;
 
 /// The most bytes of one value.
 const OPERAND_BYTES: i32 = 1024;
@@ -14,7 +16,17 @@ pub const OPERANDS: [i32; 2] = [64, 64 + OPERAND_BYTES];
 pub const BLOCK_BYTES: usize = 64 + 2 * OPERAND_BYTES as usize;
 
 macro_rules! trampoline {
-    ($name:ident, $vector:literal, $numbers:literal, $masks:literal) => {
+    ($with_avx2:ident, $with_avx512:ident, $($call:tt)*) => {
+        trampoline!(@ $with_avx2, "ymm", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14", "0", $($call)*);
+        trampoline!(
+            @ $with_avx512,
+            "zmm",
+            "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
+            "1",
+            $($call)*
+        );
+    };
+    (@ $name:ident, $vector:literal, $numbers:literal, $masks:literal, $call:literal, $($key:ident = $offset:expr),*) => {
         // SAFETY: only generated code calls it, with such a block. It restores all that the function may change.
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
@@ -27,31 +39,37 @@ macro_rules! trampoline {
                 concat!(".irp n, ", $numbers, "; vmovaps [rsp + 128 + 64 * \\n], ", $vector, "\\n; .endr"),
                 concat!(".if ", $masks, "; .irp n, 1,2,3,4,5,6,7; kmovw [rsp + 64 + 8 * \\n], k\\n; .endr; .endif"),
                 "vzeroupper",
-                "lea rdi, [rax + {first}]",
-                "lea rsi, [rax + {second}]",
-                "mov rdx, [rax + {count}]",
-                "call qword ptr [rax + {function}]",
+                $call,
                 concat!(".if ", $masks, "; .irp n, 1,2,3,4,5,6,7; kmovw k\\n, [rsp + 64 + 8 * \\n]; .endr; .endif"),
                 concat!(".irp n, ", $numbers, "; vmovaps ", $vector, "\\n, [rsp + 128 + 64 * \\n]; .endr"),
                 ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx; pop \\r; .endr",
                 "leave",
                 "ret",
-                first = const OPERANDS[0],
-                second = const OPERANDS[1],
-                count = const COUNT,
-                function = const FUNCTION,
+                $($key = const $offset,)*
             )
         }
     };
 }
 
-trampoline!(with_avx2, "ymm", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14", "0");
 trampoline!(
+    with_avx2,
     with_avx512,
-    "zmm",
-    "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
-    "1"
+    "lea rdi, [rax + {first}]; lea rsi, [rax + {second}]; mov rdx, [rax + {count}]; call qword ptr [rax + {function}]",
+    first = OPERANDS[0],
+    second = OPERANDS[1],
+    count = COUNT,
+    function = FUNCTION
 );
+trampoline!(
+    poll_with_avx2,
+    poll_with_avx512,
+    "mov rdi, rax; call qword ptr [rax + {function}]",
+    function = Status::MUST_STOP
+);
+
+pub fn poll_address(has_avx512: bool) -> u64 {
+    (if has_avx512 { poll_with_avx512 as *const () } else { poll_with_avx2 as *const () }) as u64
+}
 
 pub fn address(has_avx512: bool) -> u64 {
     (if has_avx512 { with_avx512 as *const () } else { with_avx2 as *const () }) as u64

@@ -236,6 +236,9 @@ impl Parser<'_> {
         if self.eat("store") {
             return Ok(Statement::Store(self.address()?, self.next_value()?, self.mask()?));
         }
+        if self.eat("poll") {
+            return Ok(Statement::Poll(self.index()?));
+        }
         if self.eat("set") {
             let (var, value) = (self.var()?, self.next_value()?);
             if let Some(&ty) = self.kernel.value_types.get(value.0 as usize) {

@@ -116,6 +116,7 @@ impl Display for FirstLine<'_> {
             }
             Statement::If { condition, rare, .. } => write!(f, "if {condition}{}", if rare { " rare" } else { "" }),
             Statement::While { .. } => f.write_str("loop"),
+            Statement::Poll(status) => write!(f, "poll {status}"),
         }
     }
 }
@@ -125,7 +126,11 @@ fn write_block(f: &mut Formatter<'_>, kernel: &Kernel, block: &[Statement], dept
     for statement in block {
         write!(f, "{indent}{}", FirstLine(kernel, statement))?;
         let between = match statement {
-            Statement::Let(..) | Statement::LetIndex(..) | Statement::Set(..) | Statement::Store(..) => {
+            Statement::Let(..)
+            | Statement::LetIndex(..)
+            | Statement::Set(..)
+            | Statement::Store(..)
+            | Statement::Poll(_) => {
                 writeln!(f)?;
                 continue;
             }

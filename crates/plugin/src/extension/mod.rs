@@ -2,6 +2,7 @@
 
 pub mod ffi;
 pub mod layouts;
+mod profiler;
 mod shardings;
 
 use std::ptr::null_mut;
@@ -41,7 +42,13 @@ static LAYOUTS: Shared<PJRT_Layouts_Extension> = Shared(PJRT_Layouts_Extension {
 });
 
 static SHARDINGS: Shared<PJRT_Shardings_Extension> = Shared(PJRT_Shardings_Extension {
-    base: base::<PJRT_Shardings_Extension>(PJRT_Extension_Type::SHARDINGS, null_mut()),
+    base: base::<PJRT_Shardings_Extension>(PJRT_Extension_Type::SHARDINGS, link(&PROFILER)),
     PJRT_Shardings_PJRT_Executable_ParameterShardings: Some(enter),
     PJRT_Shardings_PJRT_Executable_OutputShardings: Some(enter),
+});
+
+static PROFILER: Shared<PJRT_Profiler_Extension> = Shared(PJRT_Profiler_Extension {
+    base: base::<PJRT_Profiler_Extension>(PJRT_Extension_Type::PROFILER, null_mut()),
+    profiler_api: (&raw const profiler::API.0).cast_mut(),
+    traceme_context_id: 0,
 });

@@ -1,5 +1,6 @@
 //! One thread's state while it runs a function, and the thunks that have no regions.
 
+use std::cell::Cell;
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::Arc;
@@ -10,42 +11,65 @@ use pjrt_cpu_ir::Result;
 use pjrt_cpu_jit::Entry;
 use pjrt_cpu_kernels::base::Context;
 use pjrt_cpu_schedule::{Action, Function, KernelCall, LibraryCall, Place, Thunk};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::copy::copy_bytes;
 use crate::Memory;
+use crate::cancellation::State;
 use crate::library::{Call, Routine};
-use crate::profile::Timer;
+use crate::profile::Timers;
 
 /// What all frames of one run have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct Shared<'a> {
     pub entries: &'a [Entry],
     pub routines: &'a [Box<dyn Routine>],
-    pub timers: &'a [Arc<Timer>],
+    /// Those of each profile that watches the run.
+    pub timers: &'a [Arc<Timers>],
+    pub state: &'a State,
     pub constants: &'a Memory,
     pub environment: &'a Environment<'a>,
     pub context: Context<'a>,
 }
 
+impl Shared<'_> {
+    #[inline]
+    pub(crate) fn start_timing(&self) -> Option<Instant> {
+        (!self.timers.is_empty()).then(Instant::now)
+    }
+
+    /// Counts a call of a thunk, or else the whole run.
+    #[inline]
+    pub(crate) fn end_timing(&self, thunk: Option<usize>, start: Option<Instant>) {
+        if let Some((start, time)) = start.map(|start| (start, start.elapsed())) {
+            self.timers.iter().for_each(|timers| timers.add(thunk, start, time));
+        }
+    }
+}
+
 /// One thread's state while it runs a [`Function`].
 pub(crate) struct Frame<'a> {
     pub(super) shared: Shared<'a>,
-    pub(super) slots: &'a mut [*mut u8],
-    /// Where a kernel's buffers are gathered.
-    pub(super) gathered: &'a mut [*mut u8],
+    pub(super) slots: &'a [Pointer],
+    /// The addresses that loops gather before their first trip.
+    pub(super) gathered: &'a [Pointer],
+    /// Where any other kernel's addresses are gathered.
+    pub(super) buffers: &'a [Pointer],
 }
 
-/// Pointers that the tasks of one thunk all use.
-#[derive(Clone, Copy)]
-pub(super) struct Pointers<'a>(pub &'a [*mut u8]);
+pub(crate) type Pointer = Cell<*mut u8>;
 
-// SAFETY: the tasks of a thunk write disjoint bytes, and read none that another writes.
+/// Pointers that several threads use.
+#[derive(Clone, Copy)]
+pub(super) struct Pointers<'a>(pub &'a [Pointer]);
+
+// SAFETY: tasks and streams write disjoint bytes, and read none that another writes. That goes for the pointers too: a
+// stream that changes slots has copies, and the loops of each gather into a range of their own.
 unsafe impl Sync for Pointers<'_> {}
 
 impl<'a> Pointers<'a> {
     /// A method, so that a closure captures the whole value and not its field.
-    pub(super) fn get(&self) -> &'a [*mut u8] {
+    pub(super) fn get(&self) -> &'a [Pointer] {
         self.0
     }
 }
@@ -57,55 +81,57 @@ impl Frame<'_> {
         function: &Function,
         shared: Shared<'_>,
         arena: *mut u8,
-        work: impl FnOnce(&mut Frame<'_>) -> Result<()>,
+        work: impl FnOnce(&Frame<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut pointers = SmallVec::<[*mut u8; 64]>::new();
-        pointers.resize(function.slot_count + function.gathered_count, null_mut());
-        let (slots, gathered) = pointers.split_at_mut(function.slot_count);
-        slots[Function::ARENA] = arena;
-        slots[Function::CONSTANTS] = shared.constants.address();
+        let count = function.slot_count + function.widest_call + function.gathered_count;
+        let pointers: SmallVec<[Pointer; 64]> = smallvec![Cell::new(null_mut()); count];
+        let (slots, rest) = pointers.split_at(function.slot_count);
+        let (buffers, gathered) = rest.split_at(function.widest_call);
+        slots[Function::ARENA].set(arena);
+        slots[Function::CONSTANTS].set(shared.constants.address());
+        slots[Function::STATUS].set(std::ptr::from_ref(shared.state).cast_mut().cast());
         let mut guarded = Vec::new();
         for &(slot, bytes) in &function.guarded {
             let memory = Memory::guarded(bytes)?;
-            slots[slot] = memory.address();
+            slots[slot].set(memory.address());
             guarded.push(memory);
         }
-        work(&mut Frame { shared, slots, gathered })
+        work(&Frame { shared, slots, gathered, buffers })
     }
 
     /// The slots of the parameters and then of the results.
     #[inline]
-    pub(crate) fn ports(&mut self, function: &Function) -> &mut [*mut u8] {
-        &mut self.slots[Function::FIRST_PARAMETER..][..function.parameter_count + function.result_count]
+    pub(crate) fn ports(&self, function: &Function) -> &[Pointer] {
+        &self.slots[Function::FIRST_PARAMETER..][..function.parameter_count + function.result_count]
     }
 
     #[inline]
     pub(super) fn address(&self, place: Place) -> *mut u8 {
-        self.slots[place.base].wrapping_add(place.offset)
+        self.slots[place.base].get().wrapping_add(place.offset)
     }
 
-    /// Writes the addresses of some places from a position on, and returns that position.
+    /// Writes the addresses of some places to the start of `list`.
     #[inline]
-    pub(super) fn gather(&mut self, places: &[Place], first: usize) -> usize {
-        for (pointer, place) in self.gathered[first..].iter_mut().zip(places) {
-            *pointer = self.slots[place.base].wrapping_add(place.offset);
-        }
-        first
+    pub(super) fn gather<'l>(&self, places: &[Place], list: &'l [Pointer]) -> &'l [Pointer] {
+        list.iter().zip(places).for_each(|(pointer, &place)| pointer.set(self.address(place)));
+        list
     }
 
-    /// Takes the thunks in turn.
+    /// Takes the thunks in turn. A cancelled one may leave its results unwritten, so none starts after that.
     ///
     /// # Safety
     /// The thunks belong to the frame's function, and the arena, parameters and results are memory of the planned sizes
     /// that overlaps only as planned. The plan then keeps what a thunk writes apart from all else that is in use.
     #[inline]
-    pub(crate) unsafe fn run(&mut self, thunks: &[Thunk]) -> Result<()> {
+    pub(crate) unsafe fn run(&self, thunks: &[Thunk]) -> Result<()> {
+        let (state, is_timed) = (self.shared.state, !self.shared.timers.is_empty());
         for thunk in thunks {
+            let is_plain = !is_timed && !state.is_flagged();
             // SAFETY: the caller's promise.
             unsafe {
                 match &thunk.action {
-                    Action::Kernel(call) if thunk.timer.is_none() => self.call_kernel(call),
-                    &Action::Copy { from, to, bytes: 8 } if thunk.timer.is_none() => {
+                    Action::Kernel(call) if is_plain => self.call_kernel(call),
+                    &Action::Copy { from, to, bytes: 8 } if is_plain => {
                         self.address(to).copy_from_nonoverlapping(self.address(from), 8);
                     }
                     _ => self.take(thunk)?,
@@ -118,8 +144,9 @@ impl Frame<'_> {
     /// # Safety
     /// As for [`Frame::run`].
     #[inline(never)]
-    unsafe fn take(&mut self, thunk: &Thunk) -> Result<()> {
-        let timing = thunk.timer.map(|timer| (&self.shared.timers[timer as usize], Instant::now()));
+    unsafe fn take(&self, thunk: &Thunk) -> Result<()> {
+        self.shared.state.check()?;
+        let start = self.shared.start_timing();
         // SAFETY: the caller's promise.
         unsafe {
             match &thunk.action {
@@ -134,41 +161,45 @@ impl Frame<'_> {
                     self.run(&branches[index.min(branches.len() - 1)])?;
                 }
                 Action::Tiles(tiles) => self.run_tiles(tiles)?,
-                Action::SideBySide(parts) => self.run_side_by_side(parts)?,
+                Action::Concurrent(all) => self.run_streams(all)?,
             }
         }
-        if let Some((timer, start)) = timing {
-            timer.record(start);
-        }
+        self.shared.end_timing(Some(thunk.number), start);
         Ok(())
     }
 
     /// # Safety
     /// As for [`Frame::run`].
     #[inline(always)]
-    unsafe fn call_kernel(&mut self, call: &KernelCall) {
-        let first = call.gathered_at.unwrap_or_else(|| self.gather(&call.buffers, 0));
+    unsafe fn call_kernel(&self, call: &KernelCall) {
+        let buffers = match call.gathered_at {
+            Some(first) => &self.gathered[first..],
+            None => self.gather(&call.buffers, self.buffers),
+        };
         let entry = self.shared.entries[call.kernel];
         // SAFETY: the buffers are those that the kernel was lowered for.
         unsafe {
             if call.items <= call.task_items {
-                entry(self.gathered.as_ptr().add(first), 0, call.items as i64);
+                entry(buffers.as_ptr().cast(), 0, call.items as i64);
             } else {
-                self.split_kernel(call, entry, first);
+                self.split_kernel(call, entry, Pointers(buffers));
             }
         }
     }
 
     /// # Safety
-    /// The kernel's buffers have been gathered.
+    /// The buffers are those that the kernel was lowered for.
     #[inline(never)]
-    unsafe fn split_kernel(&self, call: &KernelCall, entry: Entry, first: usize) {
-        let (buffers, items, task_items) = (Pointers(&self.gathered[first..]), call.items, call.task_items);
-        self.shared.context.threads.run(items.div_ceil(task_items), &move |task, _| {
+    unsafe fn split_kernel(&self, call: &KernelCall, entry: Entry, buffers: Pointers<'_>) {
+        let (items, task_items, state) = (call.items, call.task_items, self.shared.state);
+        let work = move |task: usize, _| {
             let begin = task * task_items;
-            // SAFETY: the tasks cover each item once, which a kernel allows on any threads.
-            unsafe { entry(buffers.get().as_ptr(), begin as i64, items.min(begin + task_items) as i64) };
-        });
+            if !state.must_stop() {
+                // SAFETY: the tasks cover each item once, which a kernel allows on any threads.
+                unsafe { entry(buffers.get().as_ptr().cast(), begin as i64, items.min(begin + task_items) as i64) };
+            }
+        };
+        self.shared.context.threads.run_attending(items.div_ceil(task_items), &work, &|| _ = state.must_stop());
     }
 
     /// # Safety

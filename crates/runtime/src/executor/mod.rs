@@ -3,6 +3,7 @@
 mod copy;
 mod frame;
 mod repeat;
+mod streams;
 mod tiles;
 
 pub(crate) use copy::copy_bytes;

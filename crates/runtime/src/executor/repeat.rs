@@ -9,24 +9,26 @@ use super::frame::Frame;
 impl Frame<'_> {
     /// # Safety
     /// As for [`Frame::run`].
-    pub(super) unsafe fn run_loop(&mut self, repeat: &Loop) -> Result<()> {
-        self.gather(&repeat.gathered, repeat.gathered_at);
+    pub(super) unsafe fn run_loop(&self, repeat: &Loop) -> Result<()> {
+        self.gather(&repeat.gathered, &self.gathered[repeat.gathered_at..]);
         for ring in &repeat.rings {
             for (slot, &home) in (ring.first_slot..).zip(&ring.homes) {
-                self.slots[slot] = self.address(home);
+                self.slots[slot].set(self.address(home));
             }
         }
         // SAFETY: the caller's promise, and the rings' slots are now set.
         unsafe {
             loop {
                 self.run(&repeat.condition)?;
+                // Here, for a trip may have no thunks, and a cancelled one leaves no predicate.
+                self.shared.state.check()?;
                 if self.address(repeat.predicate).read() == 0 {
                     break;
                 }
                 self.run(&repeat.body)?;
                 for ring in &repeat.rings {
                     (ring.first_slot + 1..ring.first_slot + ring.homes.len())
-                        .for_each(|slot| self.slots.swap(slot - 1, slot));
+                        .for_each(|slot| self.slots[slot - 1].swap(&self.slots[slot]));
                 }
             }
             repeat.rings.iter().for_each(|ring| self.send_home(ring));
@@ -36,11 +38,11 @@ impl Frame<'_> {
 
     /// # Safety
     /// The ring's slots hold its homes, in any order.
-    unsafe fn send_home(&mut self, ring: &Ring) {
+    unsafe fn send_home(&self, ring: &Ring) {
         let end = ring.first_slot + ring.homes.len();
         for (slot, &home) in (ring.first_slot..).zip(&ring.homes) {
-            let (current, home) = (self.slots[slot], self.address(home));
-            let Some(holder) = (slot + 1..end).find(|&other| self.slots[other] == home) else { continue };
+            let (current, home) = (self.slots[slot].get(), self.address(home));
+            let Some(holder) = (slot + 1..end).find(|&other| self.slots[other].get() == home) else { continue };
             // SAFETY: two slots of a ring are distinct buffers of its size.
             unsafe {
                 if ring.ends_in_spare && holder == end - 1 {
@@ -49,7 +51,7 @@ impl Frame<'_> {
                     std::ptr::swap_nonoverlapping(current, home, ring.bytes);
                 }
             }
-            self.slots.swap(slot, holder);
+            self.slots[slot].swap(&self.slots[holder]);
         }
     }
 }

@@ -107,6 +107,10 @@ impl Routine for Foreign {
         self.scratch_bytes
     }
 
+    fn is_foreign(&self) -> bool {
+        true
+    }
+
     fn in_place(&self, result: usize) -> InPlace {
         let update = self.updates.iter().find(|update| update.1 == result);
         update.map_or(InPlace::May(Vec::new()), |update| InPlace::Must(update.0))

@@ -17,6 +17,9 @@ use pjrt_cpu_schedule::{InPlace, Library, Needs};
 
 pub(crate) use comparator::Comparator;
 
+/// How the names of JAX's callback targets end.
+const PYTHON_CALLBACK: &str = "python_cpu_callback";
+
 /// A library call whose shapes are known. Many threads may run one at once.
 pub(crate) trait Routine: Send + Sync {
     /// The size of [`Call::scratch`].
@@ -28,6 +31,11 @@ pub(crate) trait Routine: Send + Sync {
     /// empty in [`Call::operands`], and the result starts out holding its contents.
     fn in_place(&self, _result: usize) -> InPlace {
         InPlace::May(Vec::new())
+    }
+
+    /// Whether it calls a foreign handler.
+    fn is_foreign(&self) -> bool {
+        false
     }
 
     /// Computes the results.
@@ -57,7 +65,7 @@ pub(crate) struct Site<'a> {
     pub operands: Vec<&'a Shape>,
     /// For each result, whether anything reads it. The others have memory, but need not be computed.
     pub is_read: Vec<bool>,
-    /// The instruction set and the threads that it will run with: one thread inside a row tile.
+    /// The instruction set and the threads that it will run with: one thread inside most row tiles.
     pub context: Context<'a>,
     pub compile_comparator: ComparatorCompiler<'a>,
 }
@@ -71,12 +79,14 @@ pub struct Routines<'a> {
     context: Context<'a>,
     compile_comparator: ComparatorCompiler<'a>,
     pub(crate) prepared: Vec<Box<dyn Routine>>,
+    /// Whether one calls a handler that relies on the thread and the moment of the client's call.
+    pub(crate) needs_caller: bool,
 }
 
 impl<'a> Routines<'a> {
     /// No routines yet. A comparator that the sorts do not know is compiled by the function.
     pub fn new(context: Context<'a>, compile_comparator: ComparatorCompiler<'a>) -> Self {
-        Self { context, compile_comparator, prepared: Vec::new() }
+        Self { context, compile_comparator, prepared: Vec::new(), needs_caller: false }
     }
 }
 
@@ -87,7 +97,12 @@ impl Library for Routines<'_> {
         let routine =
             prepare(&Site { instruction, operands, is_read, context, compile_comparator: self.compile_comparator })?;
         let in_place = (0..instruction.shapes.len()).map(|result| routine.in_place(result)).collect();
-        let needs = Needs { routine: self.prepared.len(), scratch_bytes: routine.scratch_bytes(), in_place };
+        let is_python = matches!(&instruction.op, Op::CustomCall(call) if call.target.ends_with(PYTHON_CALLBACK));
+        self.needs_caller |= routine.is_foreign() && (is_python || instruction.has_side_effect());
+        // Nothing says that a handler may run beside itself.
+        let is_ordered = routine.is_foreign() || instruction.has_side_effect();
+        let needs =
+            Needs { routine: self.prepared.len(), scratch_bytes: routine.scratch_bytes(), in_place, is_ordered };
         self.prepared.push(routine);
         Ok(needs)
     }

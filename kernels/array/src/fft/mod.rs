@@ -2,8 +2,10 @@
 //!
 //! Rows are transformed where they lie. Along any other axis, a few columns at a time are copied
 //! into rows, transformed and copied back. Many signals whose length has small factors go side by
-//! side in strips instead.
+//! side in strips instead, and a few long ones are cut into short ones.
 
+mod columns;
+mod long;
 mod strips;
 
 use std::fmt;
@@ -11,12 +13,13 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use pjrt_cpu_kernels_base::{Caches, Context, OutOfMemory, Scratch, SharedSlice};
+use pjrt_cpu_kernels_base::{Caches, Context, OutOfMemory, Scratch};
 use realfft::{ComplexToReal, ComplexToRealEven, ComplexToRealOdd, RealToComplex, RealToComplexEven, RealToComplexOdd};
 use rustfft::{FftDirection, FftPlanner};
 
-use self::strips::{Float, RowStrips, Strips};
-use crate::copy::transpose_matrix;
+use self::columns::Columns;
+use self::long::Long;
+use self::strips::{Float, RowStrips};
 use crate::{PlanError, byte_size};
 
 /// The width of a group of columns: four cache lines.
@@ -47,6 +50,10 @@ impl FftKind {
 
     fn is_inverse(self) -> bool {
         matches!(self, FftKind::Inverse | FftKind::RealInverse)
+    }
+
+    fn direction(self) -> FftDirection {
+        if self.is_inverse() { FftDirection::Inverse } else { FftDirection::Forward }
     }
 }
 
@@ -137,6 +144,7 @@ enum RowTransform<T> {
     Complex(Arc<dyn rustfft::Fft<T>>),
     FromReal(Box<dyn RealToComplex<T>>),
     ToReal(Box<dyn ComplexToReal<T>>),
+    Long(Box<Long<T>>),
 }
 
 type TransformRows<'a, T> = &'a (dyn Fn(&mut [T], &mut [T], &mut [Complex<T>]) + Sync);
@@ -144,35 +152,34 @@ type TransformRows<'a, T> = &'a (dyn Fn(&mut [T], &mut [T], &mut [Complex<T>]) +
 struct Transforms<T> {
     rows: RowTransform<T>,
     /// For the other axes, innermost first.
-    columns: Vec<Arc<dyn rustfft::Fft<T>>>,
+    columns: Vec<Columns<T>>,
     row_strips: Option<RowStrips<T>>,
-    column_strips: Vec<Option<Strips<T>>>,
+    kind: FftKind,
     scale: Option<T>,
 }
 
 impl<T: Float> Transforms<T> {
     fn new(fft: &Fft, caches: Caches) -> Self {
-        let is_inverse = fft.kind.is_inverse();
-        let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        let (mut planner, len) = (FftPlanner::new(), fft.lengths[fft.lengths.len() - 1]);
-        let rows = match (fft.kind, len % 2) {
-            (FftKind::Forward | FftKind::Inverse, _) => RowTransform::Complex(planner.plan_fft(len, direction)),
+        let (mut planner, kind, len) = (FftPlanner::new(), fft.kind, fft.lengths[fft.lengths.len() - 1]);
+        let points = fft.lengths.iter().product::<usize>() as f64;
+        let scale = T::from_f64(points.recip()).filter(|_| kind.is_inverse());
+        let rows = match (kind, len % 2) {
+            _ if let Some(long) = Long::new(&mut planner, caches, kind, len, fft.rows, scale) => {
+                RowTransform::Long(Box::new(long))
+            }
+            (FftKind::Forward | FftKind::Inverse, _) => RowTransform::Complex(planner.plan_fft(len, kind.direction())),
             (FftKind::RealForward, 0) => RowTransform::FromReal(Box::new(RealToComplexEven::new(len, &mut planner))),
             (FftKind::RealForward, _) => RowTransform::FromReal(Box::new(RealToComplexOdd::new(len, &mut planner))),
             (FftKind::RealInverse, 0) => RowTransform::ToReal(Box::new(ComplexToRealEven::new(len, &mut planner))),
             (FftKind::RealInverse, _) => RowTransform::ToReal(Box::new(ComplexToRealOdd::new(len, &mut planner))),
         };
-        let columns = fft.lengths.iter().rev().skip(1).map(|&len| planner.plan_fft(len, direction)).collect();
-        let points = fft.lengths.iter().product::<usize>() as f64;
-        let scale = T::from_f64(points.recip()).filter(|_| is_inverse);
-        let row_strips = RowStrips::new(caches, fft.kind, len, fft.rows, scale);
         let mut width = fft.width;
-        let strips = |&len: &usize| {
+        let columns = |&len: &usize| {
             width *= len;
-            Strips::new(caches, len, width / len, is_inverse)
+            Columns::new(&mut planner, caches, kind, len, width / len)
         };
-        let column_strips = fft.lengths.iter().rev().skip(1).map(strips).collect();
-        Transforms { rows, columns, row_strips, column_strips, scale }
+        let columns = fft.lengths.iter().rev().skip(1).map(columns).collect();
+        Transforms { rows, columns, row_strips: RowStrips::new(caches, kind, len, fft.rows, scale), kind, scale }
     }
 
     /// Calls `transform(input, output, scratch)` on copies of a few rows at a time, and scales what it writes.
@@ -204,6 +211,7 @@ impl<T: Float> Transforms<T> {
         }
         let reals = 2 * width;
         match &self.rows {
+            RowTransform::Long(long) => long.transform(cx, input, output),
             RowTransform::Complex(fft) => self.for_rows(
                 cx,
                 (input, reals),
@@ -234,34 +242,8 @@ impl<T: Float> Transforms<T> {
         }
     }
 
-    fn transform_columns(&self, cx: Context<'_>, mut width: usize, data: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
-        let (size, total) = (size_of::<Complex<T>>(), data.len());
-        let cx = if total < task_len(cx) { cx.serial() } else { cx };
-        for (fft, strips) in self.columns.iter().zip(&self.column_strips) {
-            let len = fft.len();
-            if let Some(strips) = strips.as_ref().filter(|_| strips::suit(cx.isa)) {
-                strips.transform_columns(cx, width, data)?;
-                width *= len;
-                continue;
-            }
-            let group_width = (COLUMN_BYTES / size * (task_len(cx) / 32).div_ceil(len)).min(width);
-            let (groups, data) = (width.div_ceil(group_width), SharedSlice::new(data));
-            cx.threads.try_run(total / (len * width) * groups, &|task, _| {
-                let (matrix, first) = (task / groups, task % groups * group_width);
-                let count = group_width.min(width - first);
-                let mut rows = Scratch::<Complex<T>>::new(count * len)?;
-                let mut scratch = Scratch::new(fft.get_inplace_scratch_len())?;
-                let corner = data.as_mut_ptr().wrapping_add(matrix * len * width + first);
-                // SAFETY: these columns of this matrix lie in `data`, and no other task has them.
-                unsafe { transpose_matrix(cx.isa, [len, count], (corner, width), (rows.as_mut_ptr(), len)) };
-                fft.process_with_scratch(&mut rows, &mut scratch);
-                // SAFETY: as above.
-                unsafe { transpose_matrix(cx.isa, [count, len], (rows.as_ptr(), len), (corner, width)) };
-                Ok(())
-            })?;
-            width *= len;
-        }
-        Ok(())
+    fn transform_columns(&self, cx: Context<'_>, data: &mut [T]) -> Result<(), OutOfMemory> {
+        self.columns.iter().try_for_each(|columns| columns.transform(cx, cast_slice_mut(data)))
     }
 }
 
@@ -270,14 +252,17 @@ impl<T: Float> Run for Transforms<T> {
         let (input, output) = (cast_slice::<u8, T>(input), cast_slice_mut::<u8, T>(output));
         if self.columns.is_empty() {
             self.transform_rows(cx, width, input, output)
-        } else if matches!(self.rows, RowTransform::ToReal(_)) {
+        } else if self.kind == FftKind::RealInverse {
             let mut spectrum = Scratch::new(input.len())?;
-            spectrum.copy_from_slice(input);
-            self.transform_columns(cx, width, cast_slice_mut(&mut spectrum))?;
+            let task_len = 4 * task_len(cx);
+            cx.threads.for_each_chunk(&mut spectrum, task_len, |task, part| {
+                part.copy_from_slice(&input[task * task_len..][..part.len()])
+            });
+            self.transform_columns(cx, &mut spectrum)?;
             self.transform_rows(cx, width, &spectrum, output)
         } else {
             self.transform_rows(cx, width, input, output)?;
-            self.transform_columns(cx, width, cast_slice_mut(output))
+            self.transform_columns(cx, output)
         }
     }
 }

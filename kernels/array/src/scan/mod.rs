@@ -7,8 +7,11 @@
 mod avx2;
 mod monoid;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
 use bytemuck::{cast_slice, cast_slice_mut};
-use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch};
+use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, SharedSlice, wait_until};
 
 use crate::{PlanError, byte_size};
 use monoid::{Add, Element, Max, Min, Monoid, Mul};
@@ -118,6 +121,7 @@ impl Scan {
             identity: M::identity(),
             combine: M::combine,
             scan_block: scan_block::<T, M>,
+            offset_block: |offset, block| block.iter_mut().for_each(|value| *value = M::combine(offset, *value)),
         };
         scanner.scan_rows(cx, self.len, input, output)
     }
@@ -133,14 +137,16 @@ struct Scanner<T> {
     identity: T,
     combine: fn(T, T) -> T,
     scan_block: ScanBlock<T>,
+    /// Puts an offset before each element.
+    offset_block: fn(T, &mut [T]),
 }
 
 impl<T: Element> Scanner<T> {
     fn scan_rows(&self, cx: Context<'_>, len: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
-        // Sharing a row means scanning it twice.
-        if len > 4 * task_len(cx) && 2 * (input.len() / len) < cx.threads.count() {
-            let mut rows = input.chunks(len).zip(output.chunks_mut(len));
-            return rows.try_for_each(|(input, output)| self.scan_shared_row(cx, input, output));
+        // Sharing a row means going over it twice.
+        if len > 4 * task_len(cx) && 2 * (input.len() / len) <= cx.threads.count() {
+            let scan = |row: usize, output: &mut [T]| self.scan_shared_row(cx, &input[row * len..][..len], output);
+            return cx.threads.try_for_each_chunk(output, len, scan);
         }
         let task_len = task_len(cx).next_multiple_of(len);
         cx.threads.for_each_chunk(output, task_len, |task, output| {
@@ -156,24 +162,40 @@ impl<T: Element> Scanner<T> {
         Ok(())
     }
 
+    /// Each task scans its blocks, waits for the total of those before them, and adds that while they are in its cache.
     fn scan_shared_row(&self, cx: Context<'_>, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
-        let task_len = task_len(cx);
-        let task_blocks = task_len / BLOCK_LEN;
-        let mut offsets = Scratch::<T>::new(input.len().div_ceil(BLOCK_LEN))?;
-        cx.threads.for_each_chunk(&mut offsets, task_blocks, |task, totals| {
-            let mut discarded = [self.identity; BLOCK_LEN];
-            for (total, block) in totals.iter_mut().zip(input[task * task_len..].chunks(BLOCK_LEN)) {
-                *total = self.scan(self.identity, block, &mut discarded[..block.len()]);
+        let (task_len, len) = (task_len(cx), input.len());
+        let (tasks, mut offsets) = (len.div_ceil(task_len), Scratch::<T>::new(len.div_ceil(BLOCK_LEN))?);
+        let (offsets, output) = (SharedSlice::new(&mut offsets), SharedSlice::new(output));
+        let (started, turn, totals) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Totals::new(self)));
+        cx.threads.run(tasks, &|_, _| {
+            // In the order of their start, so that none waits for one that no thread has.
+            let place = started.fetch_add(1, Ordering::Relaxed);
+            let first = task_len * if self.reverse { tasks - 1 - place } else { place };
+            let end = len.min(first + task_len);
+            // SAFETY: each place is taken once, and has blocks of its own.
+            let (output, offsets) =
+                unsafe { (output.part(first..end), offsets.part(first / BLOCK_LEN..end.div_ceil(BLOCK_LEN))) };
+            let inputs = || input[first..end].chunks(BLOCK_LEN);
+            for ((input, output), total) in inputs().zip(output.chunks_mut(BLOCK_LEN)).zip(offsets.iter_mut()) {
+                *total = self.scan(self.identity, input, output);
             }
-        });
-        let (mut totals, mut blocks) = (Totals::new(self), offsets.iter_mut());
-        while let Some(offset) = if self.reverse { blocks.next_back() } else { blocks.next() } {
-            totals.push(std::mem::replace(offset, totals.so_far()));
-        }
-        cx.threads.for_each_chunk(output, task_len, |task, output| {
-            let blocks = input[task * task_len..].chunks(BLOCK_LEN).zip(output.chunks_mut(BLOCK_LEN));
-            for ((input, output), &offset) in blocks.zip(&offsets[task * task_blocks..]) {
-                self.scan(offset, input, output);
+
+            wait_until(|| turn.load(Ordering::Acquire) == place);
+            let (mut totals, mut blocks) = (totals.lock().unwrap_or_else(PoisonError::into_inner), offsets.iter_mut());
+            while let Some(offset) = if self.reverse { blocks.next_back() } else { blocks.next() } {
+                let so_far = totals.so_far();
+                totals.push(std::mem::replace(offset, so_far));
+            }
+            drop(totals);
+            turn.store(place + 1, Ordering::Release);
+
+            for ((input, output), &offset) in inputs().zip(output.chunks_mut(BLOCK_LEN)).zip(offsets.iter()) {
+                // Which of two NaNs survives depends on the instructions, so those must be the ones of a single thread.
+                match offset.partial_cmp(&offset) {
+                    Some(_) => (self.offset_block)(offset, output),
+                    None => _ = self.scan(offset, input, output),
+                }
             }
         });
         Ok(())

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-pub(super) trait Element: Pod + Send + Sync {
+pub(super) trait Element: Pod + PartialOrd + Send + Sync {
     /// The identities of `add`, `mul`, `larger` and `smaller`.
     const IDENTITIES: [Self; 4];
 

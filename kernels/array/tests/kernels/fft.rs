@@ -115,3 +115,32 @@ fn all_kinds_match_the_definition() {
         check(FftKind::RealInverse, lengths, cast_slice(&halve(&signal)), &expected);
     }
 }
+
+#[test]
+fn long_transforms_of_a_few_points_are_their_waves() {
+    let mut rng = Rng::with_seed(2);
+    for len in [1 << 18, 2 * 3 * 5 * 7 * 9 * 11 * 13, 2 * 131_101] {
+        let places: Vec<[usize; 3]> = (0..BATCH).map(|_| [0, 1, len / 2].map(|low| rng.usize(low..=len / 2))).collect();
+        let mut signal = vec![Complex64::ZERO; BATCH * len];
+        for (row, places) in signal.chunks_mut(len).zip(&places) {
+            places.iter().for_each(|&place| row[place] = Complex64::new(rng.f64() + 1.0, rng.f64()));
+        }
+        let waves = |data: &[Complex64], radius: f64, turn: f64| -> Vec<Complex64> {
+            let transform = |row: &[Complex64]| {
+                let points: Vec<_> =
+                    row.iter().copied().enumerate().filter(|point| point.1 != Complex64::ZERO).collect();
+                let root = |power: usize| Complex64::from_polar(radius, turn * (power % len) as f64 / len as f64);
+                (0..len).map(|k| points.iter().map(|&(j, value)| value * root(j * k)).sum()).collect::<Vec<_>>()
+            };
+            data.chunks(len).flat_map(transform).collect()
+        };
+        check(FftKind::Forward, &[len], cast_slice(&signal), cast_slice(&waves(&signal, 1.0, -TAU)));
+        check(FftKind::Inverse, &[len], cast_slice(&signal), cast_slice(&waves(&signal, 1.0 / len as f64, TAU)));
+
+        let real: Vec<f64> = signal.iter().map(|z| z.re).collect();
+        let spectrum = waves(&real.iter().map(|&x| x.into()).collect::<Vec<_>>(), 1.0, -TAU);
+        let half: Vec<_> = spectrum.chunks(len).flat_map(|row| &row[..len / 2 + 1]).copied().collect();
+        check(FftKind::RealForward, &[len], &real, cast_slice(&half));
+        check(FftKind::RealInverse, &[len], cast_slice(&half), &real);
+    }
+}

@@ -71,3 +71,17 @@ fn nan_survives_and_zeros_keep_their_sign() {
         }
     }
 }
+
+#[test]
+fn threads_keep_the_bits_of_a_long_row_with_several_nans() {
+    let mut input: Vec<f32> = (0..300_000).map(|index| (index as f32).sin()).collect();
+    [100_000, 150_001, 200_007].into_iter().for_each(|at| input[at] = f32::from_bits(0x7fc0_0000 + at as u32));
+    for (op, reverse) in [ScanOp::Add, ScanOp::Max].into_iter().flat_map(|op| [(op, false), (op, true)]) {
+        let scan = Scan::new(1, input.len(), ScanType::F32, op, reverse).unwrap();
+        for pair in context_pairs() {
+            let [serial, parallel] =
+                pair.map(|cx| run(&scan, cx, &input).into_iter().map(f32::to_bits).collect::<Vec<_>>());
+            assert!(serial == parallel, "{op:?}");
+        }
+    }
+}

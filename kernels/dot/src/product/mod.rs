@@ -71,6 +71,8 @@ pub struct Product {
     origin: Offsets,
     swapped: bool,
     cycles: f64,
+    /// The part of the threads that falls to it.
+    share: f64,
     sum: Element,
     out: Element,
     staging: Option<Staging>,
@@ -78,9 +80,11 @@ pub struct Product {
     first_partition: OnceLock<((usize, bool), Partition)>,
 }
 
-impl From<Choice> for Product {
-    fn from(Choice { offer, tools, swapped, out }: Choice) -> Product {
+impl Product {
+    /// `all_cycles` are those of all the products that run together with it, itself included, or zero if it runs alone.
+    pub fn new(Choice { offer, tools, swapped, out }: Choice, all_cycles: f64) -> Product {
         let Offer { mut problem, cycles, staged, build } = offer;
+        let share = if cycles < all_cycles { cycles / all_cycles } else { 1.0 };
         let [batch, rows, columns, depth] = problem.sizes();
         let cycles = cycles.max(reading_cycles(&problem, tools));
         let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
@@ -94,15 +98,14 @@ impl From<Choice> for Product {
             origin: problem.origin,
             swapped,
             cycles,
+            share,
             sum,
             out,
             staging,
             first_partition: OnceLock::new(),
         }
     }
-}
 
-impl Product {
     pub fn cycles(&self) -> f64 {
         self.cycles
     }
@@ -136,7 +139,8 @@ impl Product {
 
     #[inline]
     fn useful_threads(&self, threads: &Threads) -> usize {
-        useful_threads(self.target.with_threads(threads.count()), self.cycles)
+        let own = if threads.count() == 1 { 1 } else { (self.share * threads.count() as f64).ceil() as usize };
+        useful_threads(self.target.with_threads(own), self.cycles)
     }
 
     /// How `count` threads share the product, and whether those that run out of tasks help the others.
@@ -148,7 +152,10 @@ impl Product {
             grain.stage_columns = None;
         }
         let search = || Partition::new(&self.whole, depth_parts, grain, self.cycles, target, fewest_tasks);
-        let &(conditions, first) = self.first_partition.get_or_init(|| ((count, has_epilogue), search()));
+        // Searched for outside the cell, lest a fork leave that locked.
+        let fresh = self.first_partition.get().is_none().then(search);
+        let &(conditions, first) =
+            self.first_partition.get_or_init(|| ((count, has_epilogue), fresh.unwrap_or_else(search)));
         let partition = if conditions == (count, has_epilogue) { first } else { search() };
         (partition, grain.stage_columns.is_some())
     }

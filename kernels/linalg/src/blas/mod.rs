@@ -22,6 +22,9 @@ pub(crate) fn task_cost(cx: Context<'_>) -> usize {
     target.task_items(1) * target.products_per_cycle() as usize / 2
 }
 
+/// The rows from which one column is worth a task.
+pub(crate) const TALL: usize = 4096;
+
 type BlockWork<'a, T> = &'a (dyn Fn(Context<'_>, usize, MatMut<'_, T>) -> Result + Sync);
 
 /// Calls `work(context, first_column, block)` for each block of `width` columns, on any thread.
@@ -34,7 +37,8 @@ pub(crate) fn for_column_blocks<T: Send>(
     if view.ncols() <= width {
         return work(cx, 0, view);
     }
-    let mut blocks = Vec::new();
+    // A tall matrix has few blocks, each with work for many threads.
+    let (mut blocks, inner) = (Vec::new(), if view.nrows() >= TALL { cx } else { cx.serial() });
     while view.ncols() > 0 {
         let (len, block);
         len = width.min(view.ncols());
@@ -42,7 +46,7 @@ pub(crate) fn for_column_blocks<T: Send>(
         blocks.push(Some(block));
     }
     cx.threads.try_for_each_chunk(&mut blocks, 1, |index, block| {
-        block[0].take().map_or(Ok(()), |block| work(cx.serial(), index * width, block))
+        block[0].take().map_or(Ok(()), |block| work(inner, index * width, block))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pjrt_cpu::{Array, Backend, Executable, Program};
+use pjrt_cpu::{Array, Backend, Cancellation, ErrorKind, Executable, Program};
 use pjrt_cpu_ir::{Donation, Literal, Module};
 use pjrt_cpu_tests::{Outcome, random};
 
@@ -39,10 +39,17 @@ impl Job {
         Ok(())
     }
 
-    fn run(&self, donates: bool) -> Outcome {
+    fn run(&self, donates: bool, cancellation: &Cancellation) -> Outcome {
         let (executable, arguments) =
             (self.executable.lock().expect("no holder panics").clone(), arrays(&self.arguments)?);
-        let results = if donates { executable.run(arguments)? } else { executable.run(&arguments)? };
+        let outcome = match donates {
+            true => executable.run_cancellable(arguments, cancellation),
+            false => executable.run_cancellable(&arguments, cancellation),
+        };
+        let results = match outcome {
+            Err(error) if error.kind() == ErrorKind::Cancelled && cancellation.is_cancelled() => return Ok(()),
+            outcome => outcome?,
+        };
         let is_right = results.iter().map(Array::bytes).eq(self.expected.iter().map(Array::bytes));
         if is_right { Ok(()) } else { Err(format!("the program of {} gave other results", executable.name()).into()) }
     }
@@ -55,11 +62,20 @@ fn jobs(backend: &Backend, count: u64) -> Outcome<Vec<Job>> {
 pub fn threads(seconds: u64) -> Outcome {
     let backend = Backend::from_env()?;
     let (jobs, end) = (jobs(&backend, 300)?, Instant::now() + Duration::from_secs(seconds));
+    let current = Mutex::new(Cancellation::new());
+    let cancellation = || current.lock().expect("no holder panics");
     let work = |seed| -> Outcome<usize> {
         let (mut rng, mut rounds) = (fastrand::Rng::with_seed(seed), 0);
         while Instant::now() < end {
             jobs[rng.usize(..jobs.len())].compile(&backend)?;
-            (0..20).try_for_each(|_| jobs[rng.usize(..jobs.len())].run(rng.bool()))?;
+            for _ in 0..20 {
+                let own = cancellation().clone();
+                jobs[rng.usize(..jobs.len())].run(rng.bool(), &own)?;
+            }
+            // This stops whatever runs the other threads have under way.
+            if rounds % 8 == 0 {
+                std::mem::take(&mut *cancellation()).cancel();
+            }
             rounds += 1;
         }
         Ok(rounds)
@@ -96,7 +112,7 @@ pub fn memory(compiles: usize, runs: usize) -> Outcome {
     let work = |compiles: usize, runs: usize| -> Outcome<Footprint> {
         for (round, job) in jobs.iter().cycle().take(compiles).enumerate() {
             backend.compile(job.program.clone())?.run(arrays(&job.arguments)?)?;
-            (0..runs / compiles).try_for_each(|run| job.run((round + run) % 2 == 0))?;
+            (0..runs / compiles).try_for_each(|run| job.run((round + run) % 2 == 0, &Cancellation::new()))?;
         }
         footprint()
     };

@@ -13,7 +13,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(about)]
 enum Command {
-    /// Has 16 threads compile, run, donate and delete at once, and checks every result.
+    /// Has 16 threads compile, run, donate, cancel and delete at once, and checks every result.
     Threads {
         #[arg(default_value_t = 300)]
         seconds: u64,

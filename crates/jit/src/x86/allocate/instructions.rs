@@ -1,12 +1,12 @@
 //! Finds the operands of one instruction their places, and emits it.
 
-use iced_x86::{Code, Register};
+use iced_x86::{Code, OpKind, Register};
 
 use super::Allocator;
 use super::machine::{Physical, Place, choose};
 use crate::x86::assembler::{Item, Operand, instruction};
 use crate::x86::opcodes::{FMA, XOR};
-use crate::x86::program::{Class, Fold, Form, Inst, Opcode, Origin, Reg};
+use crate::x86::program::{Class, Condition, Fold, Form, Inst, Opcode, Origin, Reg};
 
 /// An operand in memory is loaded into a free register if it is used again within so many instructions.
 const NEAR: u32 = 64;
@@ -59,11 +59,41 @@ impl Allocator<'_> {
             Form::Load | Form::Store => self.access(inst),
             Form::Gather => self.gather(inst),
             Form::Accumulator => self.accumulator(inst),
+            Form::Poll => self.poll(inst),
             _ => {
                 self.assembler.emit(Code::Lea_r64_m, &[Physical::RAX.sized(8), Operand::stack(inst.displacement)]);
                 self.assembler.emit(Code::Call_rm64, &[Operand::Pool(inst.immediate as u32)]);
             }
         }
+    }
+
+    /// Takes no register: a status that is not in one comes through `rax`.
+    fn poll(&mut self, inst: &Inst) {
+        let status = self.physical(inst.operands[0]).unwrap_or_else(|| {
+            self.copy(Physical::RAX, inst.operands[0]);
+            Physical::RAX
+        });
+        let assembler = &mut self.assembler;
+        let (flagged, next) = (assembler.new_label(), assembler.new_label());
+        let flags = Operand::Memory(status.register(8), Register::None, 1, 0);
+        assembler.emit(Code::Cmp_rm32_imm8, &[flags, Operand::Immediate(OpKind::Immediate8to32, 0)]);
+        let is_out_of_line = !assembler.is_in_rare_stream;
+        if is_out_of_line {
+            assembler.items.push(Item::Jump(Some(Condition::NOT_EQUAL), flagged));
+            assembler.switch_stream();
+        } else {
+            assembler.items.push(Item::Jump(Some(Condition::EQUAL), next));
+        }
+        assembler.items.push(Item::Bind(flagged));
+        assembler.emit(Code::Mov_r64_rm64, &[Physical::RAX.sized(8), status.sized(8)]);
+        assembler.emit(Code::Call_rm64, &[Operand::Pool(inst.immediate as u32)]);
+        assembler.emit(Code::Test_rm8_r8, &[Physical::RAX.sized(1); 2]);
+        assembler.items.extend([Item::Jump(Some(Condition::EQUAL), next), Item::Jump(None, self.exit)]);
+        if is_out_of_line {
+            assembler.switch_stream();
+        }
+        assembler.items.push(Item::Bind(next));
+        self.release_operands(inst);
     }
 
     fn dies_here(&self, reg: Reg) -> bool {

@@ -12,7 +12,7 @@ mod slots;
 use machine::{CALLEE_SAVED, PHYSICAL_COUNT, Physical, Place, Set, members};
 use slots::Slots;
 
-use super::assembler::Assembler;
+use super::assembler::{Assembler, Item, Label};
 use super::liveness::{Liveness, Position};
 use super::program::{Form, Origin, Program, Reg, RegInfo};
 use crate::code::Function;
@@ -51,6 +51,8 @@ struct Allocator<'a> {
     program: &'a Program,
     liveness: Liveness,
     assembler: Assembler,
+    /// The way out of the kernel.
+    exit: Label,
     position: Position,
     states: Vec<State>,
     assignment: Assignment,
@@ -76,10 +78,12 @@ pub fn allocate(program: &Program, liveness: Liveness) -> Result<Function> {
         slot: None,
         becomes: Reg::NONE,
     };
+    let mut assembler = Assembler::default();
     let mut allocator = Allocator {
         program,
         liveness,
-        assembler: Assembler::default(),
+        exit: assembler.new_label(),
+        assembler,
         position: 0,
         states: program.regs.iter().map(state).collect(),
         assignment: Assignment::EMPTY,
@@ -107,8 +111,9 @@ pub fn allocate(program: &Program, liveness: Liveness) -> Result<Function> {
             _ => allocator.instruction(inst),
         }
     }
-    let Allocator { mut assembler, slots, ever_used, .. } = allocator;
+    let Allocator { mut assembler, exit, slots, ever_used, .. } = allocator;
     Error::check_frame(slots.top)?;
+    assembler.items.push(Item::Bind(exit));
     if program.needs_fence {
         assembler.emit(iced_x86::Code::Sfence, &[]);
     }

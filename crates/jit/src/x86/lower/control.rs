@@ -7,7 +7,8 @@ use super::indices::{IndexValue, Sum};
 use super::masks::Reach;
 use super::shape::Shape;
 use super::{Active, Lowering, Parts, Scope, Unit};
-use crate::x86::program::{Boundary, Class, Condition, Inst, Origin, Phi, Reg, Region};
+use crate::x86::program::{Boundary, Class, Condition, Form, Inst, Origin, Phi, Reg, Region};
+use crate::x86::trampoline;
 
 /// A loop that is being written.
 struct OpenLoop {
@@ -193,6 +194,15 @@ impl Lowering<'_> {
         }
         self.block(body);
         self.leave_loop(open, Reg::NONE);
+    }
+
+    pub(super) fn poll(&mut self, status: Index) {
+        let sum = self.index(status);
+        let (status, target) = (self.total(sum), self.pool(&trampoline::poll_address(self.has_avx512).to_le_bytes()));
+        self.emit(Inst {
+            immediate: target as i32,
+            ..Inst::new(Form::Poll, iced_x86::Code::INVALID, 0, status, Reg::NONE)
+        });
     }
 
     /// Runs the body for each counter below `end`, after `prepare`, and returns the first counter that is not.

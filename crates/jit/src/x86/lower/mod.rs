@@ -175,6 +175,7 @@ impl Lowering<'_> {
                     self.branch(condition, [then, otherwise], rare);
                 }
                 Statement::While { ref test, condition, ref body } => self.repeat(test, condition, body),
+                Statement::Poll(status) => self.poll(status),
             }
         }
         self.flush_stores();
