@@ -27,36 +27,53 @@ def install() -> None:
     _library.attach()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_library.before_fork, after_in_child=_library.attach)
-    # A wait that a later JAX has renamed stays jaxlib's own.
-    waits: list[tuple[Any, str, bool]] = [(_jax.ArrayImpl, name, False) for name in METHODS]
-    waits += [(_jax, "buffer_to_dlpack_managed_tensor", False)]
-    waits += [(module, "batched_block_until_ready", True) for module in (_jax, xla_client)]
-    for owner, name, takes_list in waits:
+    waits: list[tuple[Any, str, Callable[[Any], Any]]] = [(_jax.ArrayImpl, name, _method) for name in METHODS]
+    waits += [(_jax, "buffer_to_dlpack_managed_tensor", _function)]
+    waits += [(module, "batched_block_until_ready", _function) for module in (_jax, xla_client)]
+    for owner, name, wrap in waits:
+        # A wait that a later JAX has renamed stays jaxlib's own.
         if original := getattr(owner, name, None):
-            setattr(owner, name, _interruptible(original, takes_list))
+            setattr(owner, name, functools.wraps(original, ("__name__", "__doc__"), ())(wrap(original)))
 
 
-def _interruptible(original: Callable[..., Any], takes_list: bool) -> Callable[..., Any]:
-    in_flight, ended = _library.runs_in_flight, _library.runs_ended
+def _method(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Every tiny call pays for this, so it takes no further arguments."""
+    in_flight = _library.runs_in_flight
 
-    def wait(subject: Any, *more: Any, **options: Any) -> Any:
+    def wait(array: Any) -> Any:
         if in_flight.value:
-            try:
-                pending: Any = list(subject) if takes_list else [subject]
-                while True:
-                    count = ended.value
-                    if not (_drop_ready(pending) and in_flight.value):
-                        break
-                    _library.await_progress(count)
-            except BaseException:
-                # The traceback must not keep the results, for a run whose results nobody holds stops at once.
-                subject = pending = None
-                _library.interrupt()
-                raise
+            pending, array = [array], None
+            (array,) = _await(pending)
+        return original(array)
+
+    return wait
+
+
+def _function(original: Callable[..., Any]) -> Callable[..., Any]:
+    def wait(subject: Any, *more: Any, **options: Any) -> Any:
+        if _library.runs_in_flight.value:
+            pending, subject = [subject], None
+            (subject,) = _await(pending)
         return original(subject, *more, **options)
 
-    wait.__name__, wait.__doc__ = original.__name__, original.__doc__
     return wait
+
+
+def _await(holder: list[Any]) -> list[Any]:
+    """Waits for the array, or the list of arrays, that is the holder's one item."""
+    pending = list(holder[0]) if isinstance(holder[0], list | tuple) else holder.copy()
+    try:
+        while True:
+            count = _library.runs_ended.value
+            if not (_drop_ready(pending) and _library.runs_in_flight.value):
+                return holder
+            _library.await_progress(count)
+    except BaseException:
+        # The traceback must not keep the results, for a run whose results nobody holds stops at once.
+        holder.clear()
+        pending.clear()
+        _library.interrupt()
+        raise
 
 
 def _drop_ready(arrays: list[Any]) -> bool:

@@ -159,7 +159,7 @@ LONG = """func.func @main(%a0: tensor<4xf32> {tf.aliasing_output = 0 : i32}, %a1
 def test_a_queued_run_outlives_its_handles_and_writes_into_donated_memory(api):
     values, long = floats(X), api.compile(LONG)
     x, y = api.upload(values, MUTABLE_ZERO_COPY), api.upload(floats(SUM))
-    with pytest.raises(errors.InvalidArgument, match="argument 1.*size of 12"):
+    with pytest.raises(errors.InvalidArgument, match=r"argument 1.*size of 12"):
         api.execute(long, x, api.upload(floats(Y), dims=[3]))
     (result,) = api.execute(long, x, y)
     assert api.is_deleted(x)

@@ -69,7 +69,9 @@ fn node_runs(nest: &Nest, info: &Info, lanes: Option<NodeId>, target: Target) ->
         if nest.counters(true).iter().any(|counter| info.counters.contains(counter)) {
             around.extend(nest.counters(true));
         }
-        return runs(&nest.graph, &around, lanes);
+        // Short folds have loops of their own.
+        let own: Vec<_> = info.counters.iter().filter(|counter| !around.contains(counter)).copied().collect();
+        return runs(&nest.graph, &[around, own].concat(), lanes);
     }
     runs(&nest.graph, &info.counters, lanes)
 }

@@ -15,6 +15,10 @@ use crate::partition::{Partition, depth_parts, is_worth_helping, useful_threads}
 use crate::problem::Problem;
 use crate::{Element, Epilogue};
 
+/// Products that run together each ask for so many times their share of the threads. With just their shares, which are
+/// rounded up, the last tasks would start when the first end, and leave most threads idle.
+const CROWDING: f64 = 3.0;
+
 /// The results of one task when a pass over them follows: they should still be in the second-level cache.
 fn cached_result_bytes(target: Target) -> usize {
     target.caches.l2 / 4
@@ -139,7 +143,8 @@ impl Product {
 
     #[inline]
     fn useful_threads(&self, threads: &Threads) -> usize {
-        let own = if threads.count() == 1 { 1 } else { (self.share * threads.count() as f64).ceil() as usize };
+        let all = threads.count();
+        let own = if all == 1 { 1 } else { all.min((CROWDING * self.share * all as f64).ceil() as usize) };
         useful_threads(self.target.with_threads(own), self.cycles)
     }
 
