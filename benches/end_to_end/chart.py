@@ -1,6 +1,6 @@
 """Draws the ratio of each workload's times as a bar."""
 
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -26,6 +26,8 @@ def draw(ratios: dict[str, float], path: str) -> None:
     figure, columns = plt.subplots(1, 2, figsize=(9, 0.8 + 0.17 * rows), layout="constrained")
     for axes, part in zip(columns, (items[:rows], items[rows:]), strict=True):
         draw_column(axes, dict(part), rows)
-    mean = geometric_mean(ratios.values())
-    figure.suptitle(f"Speed under JAX, where XLA's CPU backend is 1. The geometric mean is {mean:.1f}x.", fontsize=10)
+    summary = (
+        f"The geometric mean is {geometric_mean(ratios.values()):.1f}x, and the median {median(ratios.values()):.1f}x."
+    )
+    figure.suptitle(f"Speed under JAX, where XLA's CPU backend is 1. {summary}", fontsize=10)
     figure.savefig(path, metadata={"Date": None})
