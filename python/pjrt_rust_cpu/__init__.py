@@ -13,7 +13,7 @@ PLATFORM = "cpu"
 """The PJRT platform name."""
 
 CREATE_OPTIONS: Mapping[str, int] = {"asynchronous": False, "cpu_device_count": 1}
-"""The options with which cyxla creates its client."""
+"""The options with which cyxla creates its client. Its runs are complete when their calls return."""
 
 
 def library_path() -> str:
