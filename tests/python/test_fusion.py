@@ -381,3 +381,20 @@ def test_a_batched_loop_scatters_through_a_large_table_of_indices():
         wanted[member, *at[member, index]] += 2
     assert_close(jax.jit(count)(x[0], at[0]), wanted[0])
     assert_close(jax.jit(jax.vmap(count))(x, at), wanted)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_recurrence_reads_other_rows_of_the_table_that_it_updates(axis):
+    def rule(near, far):
+        return (near * 3 + far + 1) % 1009
+
+    def step(i, table):
+        near, far = (jax.lax.dynamic_slice_in_dim(table, at, 1, axis) for at in (i - 1, i * 7 % 101))
+        return jax.lax.dynamic_update_slice_in_dim(table, rule(near, far), i, axis)
+
+    start = np.arange(100 * 100, dtype=np.int32).reshape(100, 100)
+    expected = start.copy()
+    rows = np.moveaxis(expected, axis, 0)
+    for i in range(1, 104):
+        rows[min(i, 99)] = rule(rows[min(i - 1, 99)], rows[min(i * 7 % 101, 99)])
+    np.testing.assert_array_equal(jax.jit(lambda table: jax.lax.fori_loop(1, 104, step, table))(start), expected)

@@ -147,3 +147,19 @@ def test_long_rows_of_narrow_numbers_are_sorted(dtype):
     ascending = np.sort(x.astype(int))
     np.testing.assert_array_equal(jnp.sort(x), ascending)
     np.testing.assert_array_equal(jnp.sort(x, descending=True), ascending[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("formula", "shapes"),
+    [
+        ("k,kn->n", [(130,), (130, 70)]),
+        ("kn,k->n", [(130, 70), (130,)]),
+        ("km,kn->mn", [(130, 3), (130, 70)]),
+        ("bmk,bkn->bmn", [(2, 4, 64), (2, 64, 65)]),
+        ("akbn,bk->ban", [(3, 40, 2, 50), (2, 40)]),
+    ],
+)
+def test_a_few_complex_vectors_times_a_large_matrix(formula, shapes):
+    rng = np.random.default_rng(0)
+    a, b = ((rng.integers(-5, 6, shape) + 1j * rng.integers(-5, 6, shape)).astype(np.complex64) for shape in shapes)
+    np.testing.assert_array_equal(jax.numpy.einsum(formula, a, b), np.einsum(formula, a, b))

@@ -98,3 +98,28 @@ def test_sums_across_devices_round_once(python):
             print(set(jax.pmap(lambda v: collective(v, "i"), "i")(x).ravel().tolist()))
     """
     assert python(script, JAX_NUM_CPU_DEVICES=64).split() == ["{68.0}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "strides", "padding"),
+    [
+        ((3000,), (500,), (1,), [(499, 0)]),
+        ((3000,), (1000,), (3,), [(-7, 40)]),
+        ((2, 700), (1, 193), (1, 1), [(0, 0), (0, 0)]),
+        ((150, 40), (33, 3), (1, 2), [(16, 16), (1, 1)]),
+        ((100, 450), (40, 200), (1, 1), [(0, 0), (100, 99)]),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_long_windows_see_only_their_own_elements(shape, size, strides, padding, dtype):
+    x = np.random.default_rng(0).integers(-50, 50, shape).astype(dtype)
+    lowest = -np.inf if dtype == np.float32 else np.iinfo(dtype).min
+    if dtype == np.float32:
+        x.flat[x.size // 2], x.flat[-1] = np.inf, np.nan
+    for fold, reference, initial in ((jax.lax.add, np.sum, 0), (jax.lax.max, np.max, lowest)):
+        expected = x[tuple(slice(max(-low, 0), None) for low, _ in padding)]
+        expected = np.pad(expected, np.maximum(padding, 0), constant_values=initial)
+        for axis, (length, stride) in enumerate(zip(size, strides, strict=True)):
+            expected = reference(np.lib.stride_tricks.sliding_window_view(expected, length, axis), -1)
+            expected = expected.take(range(0, expected.shape[axis], stride), axis)
+        np.testing.assert_array_equal(jax.lax.reduce_window(x, dtype(initial), fold, size, strides, padding), expected)

@@ -51,7 +51,9 @@ pub(crate) fn classify(computation: &Computation, instruction: &Instruction, tar
         Op::Scan { axis, .. } if library_scans(instruction.shape(), *axis) => Class::Opaque,
         Op::DynamicUpdateSlice | Op::Scatter(_) | Op::Scan { .. } => Class::Root,
         Op::Reduce(_) if is_long_reduction(computation, instruction) => Class::LongReduction,
-        Op::Dot(_) | Op::Convolution(_) if dot_route::kernel_route(computation, instruction).0 == Route::Library => {
+        Op::Dot(_) | Op::Convolution(_)
+            if dot_route::kernel_route(computation, instruction, target).0 == Route::Library =>
+        {
             Class::Opaque
         }
         _ => element_cost(computation, instruction, target).map_or(Class::Opaque, Class::Compute),

@@ -16,7 +16,7 @@ use crate::lifetimes::{Delay, Lifetimes};
 use crate::recompute::{self, Recompute};
 use crate::units::{Kind, Levels, UnitId, Units};
 use pjrt_cpu_passes::forms::SHORT_ROW;
-use pjrt_cpu_passes::overwrites::{base, overwritten, read_in_part, reads_same_box, updated_operands};
+use pjrt_cpu_passes::overwrites::{base, overwritten, read_in_part, reads_same_box_or_none, updated_operands};
 use pjrt_cpu_target::Target;
 
 /// The most instructions in a loop fusion. A cut through a wide graph, such as a higher derivative, stores many arrays.
@@ -261,13 +261,13 @@ impl<'a> Grouper<'a> {
             && !self.reads_target(instruction, unit.kind.clone())
     }
 
-    /// Whether a use is an update in place that reads, by this instruction, each element just before it writes it.
+    /// Whether a use is an update in place that reads, by this instruction, no element after it has written it.
     fn updates_own_element(&self, instruction: &Instruction, used: &Use) -> bool {
         let Kind::Rooted(root) = self.units[used.unit].kind else { return false };
         let update = self.instruction(root);
         update.op == Op::DynamicUpdateSlice
             && used.accesses[..] == [Access::Other { way: 1, repeats: false }]
-            && reads_same_box(instruction, &update.operands, self.computation.shape(update.operands[1]))
+            && reads_same_box_or_none(instruction, &update.operands, self.computation.shape(update.operands[1]))
     }
 
     /// Whether an instruction adds nothing to a loop's body, as a constant or a repeated scalar does.

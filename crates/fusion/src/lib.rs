@@ -4,7 +4,7 @@
 //!
 //! - `parameter`, `constant` and `after_all`;
 //! - views, which need no code: see [`view_offset`]; and `optimization_barrier`, whose results are its operands;
-//! - `fusion`, which becomes kernels, or which is a [`DotCall`];
+//! - `fusion`, which becomes kernels, or which is a [`DotCall`] or a [`Finished`] product;
 //! - library calls: `dot_general`, `convolution`, `transpose`, `sort`, `top_k`, `scan`, `fft`, `cholesky`,
 //!   `triangular_solve` and `custom_call`;
 //! - `while`, `case` and `row_tiles`.
@@ -22,6 +22,7 @@ mod classify;
 mod dot_call;
 mod dot_views;
 mod expanded;
+mod finish;
 mod grouping;
 mod lifetimes;
 mod native_control;
@@ -36,6 +37,7 @@ use std::sync::Arc;
 
 pub use classify::{is_long_reduction, likely_trips, view_offset};
 pub use dot_call::{DotCall, Shift, View};
+pub use finish::Finished;
 use pjrt_cpu_ir::{Computation, Op, Region, Result};
 use pjrt_cpu_passes::{Pass, PassManager, prepare};
 use rustc_hash::FxHashMap;
@@ -61,6 +63,8 @@ impl Fuser<'_> {
         let computation = tiled.as_ref().unwrap_or(computation);
         let viewed = self.passes.try_run(Pass::DotViews, || dot_views::absorb(computation, target))?;
         let computation = viewed.as_ref().unwrap_or(computation);
+        let finished = self.passes.try_run(Pass::FinishProducts, || finish::absorb(computation, target))?;
+        let computation = finished.as_ref().unwrap_or(computation);
         let mut regions = FxHashMap::default();
         let live = computation.instructions().iter().zip(computation.live_instructions()).filter(|(_, live)| *live);
         for (control, _) in live.filter(|(own, _)| matches!(own.op, Op::While | Op::Case | Op::RowTiles(_))) {

@@ -116,12 +116,17 @@ fn suits_lanes(region: &Computation, target: Target) -> bool {
         && (batch.size < streaming_batch || total > STREAMING_COST * streams)
 }
 
-/// Whether a loop reads rows of a large array that it also updates. Its state is then in memory, with lanes or without.
+/// Whether a loop reads rows of a large array that other trips update. Its state is then in memory, with lanes or without.
 fn reads_back(repeat: &Instruction, residence: Residence) -> bool {
     let body = &repeat.regions[1];
     body.instructions().iter().filter(|own| own.op == Op::DynamicSlice).any(|read| {
         let array = body.definition(read.operands[0]);
-        matches!(array.op, Op::Parameter(slot) if !body.passes_on(slot)) && residence.is_large(array.shape())
+        let is_elsewhere = |slot: usize| {
+            let update = body.definition(body.results()[slot]);
+            update.op != Op::DynamicUpdateSlice || update.operands[2..] != read.operands[1..]
+        };
+        matches!(array.op, Op::Parameter(slot) if !body.passes_on(slot) && is_elsewhere(slot))
+            && residence.is_large(array.shape())
     })
 }
 

@@ -1,7 +1,7 @@
 //! The one place that decides how each dot runs, and says why. The simplifier, the rewrites that prepare for fusion and
 //! fusion itself all ask here.
 
-use pjrt_cpu_ir::{Computation, Dims, DotDims, ElementType, Instruction, Op, Shape, Value};
+use pjrt_cpu_ir::{Computation, Convolution, Dims, DotDims, ElementType, Instruction, Op, Shape, Value};
 use pjrt_cpu_target::Target;
 
 use crate::forms::{SHORT_ROW, SHUFFLED_BYTES};
@@ -23,6 +23,10 @@ const MIRRORED_BYTES: usize = 16 << 20;
 const MIRRORED_SHARE: usize = 8;
 /// If an element is in more products, it pays to make it `bf16`, for pairs of those multiply twice as fast.
 const MOST_BF16_USES: usize = 16;
+/// More complex vectors fill the library's tiles.
+const FEW_COMPLEX_VECTORS: usize = 4;
+/// The most taps that generated code unrolls.
+const MOST_DEPTHWISE_TAPS: usize = 9;
 
 /// How a dot or a convolution runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +37,8 @@ pub enum Route {
     Reduction(usize),
     /// As dots for the blocks on and below the diagonal, and copies for the rest.
     Mirrored,
+    /// As a real product of the parts of a few complex vectors and of this operand, a matrix.
+    Parts(usize),
     /// As part of a fusion.
     Generated,
     /// As a call of a tuned routine.
@@ -48,6 +54,7 @@ impl std::fmt::Display for Route {
             Self::Elementwise => "elementwise work",
             Self::Reduction(_) => "a reduction",
             Self::Mirrored => "library calls for one triangle",
+            Self::Parts(_) => "a library call on real and imaginary parts",
             Self::Generated => "generated code",
             Self::Library => "a library call",
         })
@@ -56,12 +63,13 @@ impl std::fmt::Display for Route {
 
 /// The route of a dot or a convolution. `uses` has the use counts of its computation.
 pub fn route(computation: &Computation, uses: &[usize], product: &Instruction, target: Target) -> Decision {
-    let Op::Dot(dims) = &product.op else { return kernel_route(computation, product) };
+    let Op::Dot(dims) = &product.op else { return kernel_route(computation, product, target) };
     let [lhs, rhs] = [0, 1].map(|k| computation.shape(product.operands[k]));
     (elementwise_route(dims, rhs, product.shape()))
         .or_else(|| reduction_route(computation, uses, product, dims, target))
         .or_else(|| mirrored_route(product, dims, lhs))
-        .unwrap_or_else(|| kernel_route(computation, product))
+        .or_else(|| parts_route(dims, [lhs, rhs], product.shape()))
+        .unwrap_or_else(|| kernel_route(computation, product, target))
 }
 
 /// Outer and inner products fuse with their neighbours.
@@ -126,6 +134,31 @@ fn mirrored_route(dot: &Instruction, dims: &DotDims, matrix: &Shape) -> Option<D
     (is_symmetric && is_large && fits).then_some((Route::Mirrored, "it multiplies a large matrix by its own transpose"))
 }
 
+fn parts_route(dims: &DotDims, operands: [&Shape; 2], result: &Shape) -> Option<Decision> {
+    let free = [dims.lhs_free(operands[0]), dims.rhs_free(operands[1])];
+    let matrix = usize::from(!free[1].is_empty());
+    let count = |side: usize, axes: &[usize]| operands[side].sizes_of(axes).iter().product::<usize>();
+    let (shape, vectors) = (operands[matrix], count(1 - matrix, &free[1 - matrix]));
+    let has_long_rows = free[matrix].last().is_some_and(|&axis| axis + 1 == shape.rank() && shape.dims[axis] >= 16);
+    // The real sums then take a small part of the matrix's memory.
+    let is_deep = (1..=FEW_COMPLEX_VECTORS).contains(&vectors) && count(1, &dims.rhs_contracting) >= 16 * vectors;
+    let is_complex = result.element.is_complex() && operands.iter().all(|own| own.element == result.element);
+    (is_complex && has_long_rows && is_deep && shape.count() >= INLINE_MATRIX_ELEMENTS)
+        .then_some((Route::Parts(matrix), "a few complex vectors meet the rows of a large matrix"))
+}
+
+/// Whether each feature of a convolution has a few taps of its own, and the features can fill the lanes.
+fn is_depthwise(convolution: &Convolution, [input, kernel, result]: [&Shape; 3]) -> bool {
+    let features = convolution.feature_groups;
+    let axes = [convolution.input_feature, convolution.kernel_output_feature, convolution.output_feature];
+    let is_last = |(shape, axis): (&Shape, usize)| shape.dims[axis] == features && shape.strides()[axis] == 1;
+    matches!(input.element, ElementType::F32 | ElementType::F64)
+        && features >= 16
+        && [input, kernel, result].into_iter().zip(axes).all(is_last)
+        && kernel.count() <= MOST_DEPTHWISE_TAPS * features
+        && convolution.window.iter().all(|dim| dim.base_dilation == 1)
+}
+
 /// The multiplications for each element of the result.
 pub fn depth(computation: &Computation, product: &Instruction) -> usize {
     let rhs = computation.shape(product.operands[1]);
@@ -137,7 +170,7 @@ pub fn depth(computation: &Computation, product: &Instruction) -> usize {
 }
 
 /// The route of a product that stays one: [`Route::Generated`] or [`Route::Library`].
-pub fn kernel_route(computation: &Computation, product: &Instruction) -> Decision {
+pub fn kernel_route(computation: &Computation, product: &Instruction, target: Target) -> Decision {
     use ElementType::{BF16, C64, C128, F16, F32, F64, S32, U32};
     let ([lhs, rhs], result) = ([0, 1].map(|k| computation.shape(product.operands[k])), product.shape());
     let is_plain =
@@ -152,6 +185,10 @@ pub fn kernel_route(computation: &Computation, product: &Instruction) -> Decisio
                 return (Route::Generated, "its sums are so short that loads and stores take all its time");
             }
             vector_code_limit(dims, lhs, rhs, result)
+        }
+        // Cranelift's code is slower than the library's.
+        Op::Convolution(convolution) if target.vector_bytes() > 16 && is_depthwise(convolution, [lhs, rhs, result]) => {
+            return (Route::Generated, "it is depthwise, so loads and stores take all its time");
         }
         _ => INLINE_PRODUCTS,
     };

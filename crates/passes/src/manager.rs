@@ -50,6 +50,8 @@ passes! {
     ReadBeforeUpdate "read_before_update" "Moves small reads before the update that overwrites their array.",
     ReduceComputedMatrices "reduce_computed_matrices" "Turns a vector times a computed matrix into a reduction.",
     MirrorSymmetricDots "mirror_symmetric_dots" "Computes half of a matrix times its own transpose.",
+    SplitComplexVectors "split_complex_vectors" "Makes a real product of a few complex vectors times a large matrix.",
+    ScanLongWindows "scan_long_windows" "Folds a long sliding window with two scans.",
     UnrollTinyLinalg "unroll_tiny_linalg" "Unrolls tiny factorizations and solves inside scalar code.",
     StageOverlappingUpdates "stage_overlapping_updates" "Computes first an update that reads its own target.",
     SplitScatters "split_scatters" "Cuts a large scatter into parts for threads.",
@@ -61,6 +63,7 @@ passes! {
     RotateLoops "rotate_loops" "Moves a loop's condition to the end of its body.",
     RowTiles "row_tiles" "Runs row programs, such as softmax and attention, tile by tile.",
     DotViews "dot_views" "Lets a library dot read slices, transposes and narrow arrays where they lie.",
+    FinishProducts "finish_products" "Lets a library product add its bias and residual, and apply its rectifier.",
     Group "group" "Groups instructions into fusions.",
     AssignStreams "assign_streams" "Lets independent thunks of the plan run at the same time.",
 }

@@ -43,12 +43,14 @@ pub fn read_in_part(computation: &Computation, instruction: &Instruction) -> Opt
     is_small_beside(instruction, computation.shape(array).count()).then(|| base(computation, array))
 }
 
-/// Whether an instruction reads just the box that a `dynamic_update_slice` of these operands and this size writes.
-pub fn reads_same_box(read: &Instruction, operands: &[Value], size: &Shape) -> bool {
+/// Whether an instruction reads either just the box that a `dynamic_update_slice` of these operands and this size writes,
+/// or none of it, as one that reads another row does.
+pub fn reads_same_box_or_none(read: &Instruction, operands: &[Value], size: &Shape) -> bool {
+    let starts = || read.operands[1..].iter().zip(&operands[2..]).zip(&size.dims);
     read.op == Op::DynamicSlice
         && read.operands[0] == operands[0]
-        && read.operands[1..] == operands[2..]
         && read.shape() == size
+        && starts().all(|((read, written), &length)| read == written || length == 1)
 }
 
 fn is_small_beside(instruction: &Instruction, count: usize) -> bool {

@@ -54,7 +54,7 @@ impl Add for Estimate {
 /// A guess for a library call.
 pub(crate) fn library(computation: &Computation, instruction: &Instruction, target: Target) -> Estimate {
     if let (Op::Fusion(_), [region]) = (&instruction.op, &instruction.regions[..]) {
-        let dots = region.instructions().iter().filter(|inner| matches!(inner.op, Op::Dot(_)));
+        let dots = region.instructions().iter().filter(|inner| matches!(inner.op, Op::Dot(_) | Op::Convolution(_)));
         return dots.map(|dot| library(region, dot, target)).fold(Estimate::default(), Estimate::add);
     }
     let shapes = || instruction.operands.iter().map(|&operand| computation.shape(operand));

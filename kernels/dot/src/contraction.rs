@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Target, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
+use crate::finish::Ending;
 use crate::grouped::{Grouping, Regrouping, has_even_rows, regroup};
 use crate::layout::Buffer;
 use crate::micro::Kernels;
@@ -14,7 +15,7 @@ use crate::problem::Problem;
 use crate::product::{Choice, Product, Types};
 use crate::sign_correction::SignCorrection;
 use crate::subnormals::{LeastExponent, stays_normal};
-use crate::{Element, Epilogue, Error, convert};
+use crate::{Element, Error, convert};
 
 /// The cycles to convert an element of an operand and read it back.
 const CONVERSION_CYCLES: f64 = 0.25;
@@ -240,8 +241,8 @@ impl From<Lowering> for Contraction {
     }
 }
 
-pub fn check_epilogue(result: Element, epilogue: Option<&Epilogue<'_>>) -> Result<(), Error> {
-    if epilogue.is_some() && (result == Element::S32 || result != result.real()) {
+pub fn check_epilogue(result: Element, ending: Option<&Ending<'_>>) -> Result<(), Error> {
+    if ending.is_some() && (result == Element::S32 || result != result.real()) {
         return Err(Error::Unsupported("an epilogue on integer or complex results".into()));
     }
     Ok(())
@@ -262,12 +263,12 @@ impl Contraction {
         threads: &Threads,
         [lhs, rhs]: [&[u8]; 2],
         out: &mut [u8],
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), Error> {
         self.buffers[0].check("left operand", lhs)?;
         self.buffers[1].check("right operand", rhs)?;
         self.buffers[2].check("result", out)?;
-        check_epilogue(self.buffers[2].element, epilogue)?;
+        check_epilogue(self.buffers[2].element, ending)?;
         let (cx, lhs, rhs) =
             (Context { isa: self.target.isa, threads }, &lhs[..self.buffers[0].bytes], &rhs[..self.buffers[1].bytes]);
         let run = |lhs: &[u8], rhs: &[u8], out: &mut [u8]| {
@@ -277,10 +278,10 @@ impl Contraction {
                 if self.is_shared {
                     let (arrays, next) = (&arrays, AtomicUsize::new(0));
                     // In order, whichever thread comes, so that the smallest are left for the end.
-                    let take = |_, _| self.products[next.fetch_add(1, Relaxed)].run(cx, *arrays, epilogue);
+                    let take = |_, _| self.products[next.fetch_add(1, Relaxed)].run(cx, *arrays, ending);
                     threads.try_run(self.products.len(), &take)?;
                 } else {
-                    self.products.iter().try_for_each(|product| product.run(cx, arrays, epilogue))?;
+                    self.products.iter().try_for_each(|product| product.run(cx, arrays, ending))?;
                 }
                 self.correction.iter().try_for_each(|correction| correction.apply(cx, arrays))
             }
@@ -292,7 +293,7 @@ impl Contraction {
         let (new_lhs, new_rhs) = (self.prepare(cx, 0, lhs, &least[0])?, self.prepare(cx, 1, rhs, &least[1])?);
         if let Some(other) = self.for_subnormals.as_ref().filter(|_| !stays_normal(least)) {
             drop((new_lhs, new_rhs));
-            return other.run(threads, [lhs, rhs], out, epilogue);
+            return other.run(threads, [lhs, rhs], out, ending);
         }
         Ok(run(new_lhs.as_deref().unwrap_or(lhs), new_rhs.as_deref().unwrap_or(rhs), out)?)
     }

@@ -1,15 +1,16 @@
 //! General dot products.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use pjrt_cpu_kernels_base::{Target, Threads};
+use pjrt_cpu_kernels_base::{Isa, Target, Threads};
 
 use crate::axes::Axis;
 use crate::contraction::Lowering;
 use crate::error::require;
+use crate::finish::Ending;
 use crate::layout::Buffer;
 use crate::pieces::{Dimension, Plan, Whole};
 use crate::problem::Problem;
-use crate::{Epilogue, Error, Layout};
+use crate::{Epilogue, Error, Finish, Layout};
 
 /// Which dimensions of the operands a [`Dot`] pairs.
 ///
@@ -29,6 +30,7 @@ impl DotDimensions<'_> {
 
 /// The plan of a dot product with any batch and summed dimensions. Many threads may run one at once.
 pub struct Dot {
+    isa: Isa,
     buffers: [Buffer; 3],
     plan: Plan,
 }
@@ -64,7 +66,7 @@ impl Dot {
         kinds[..3].iter_mut().flatten().enumerate().for_each(|(axis, dimension)| dimension[2] = Some(axis));
         let plan =
             Plan::new([lhs, rhs, result], buffers, &kinds.concat(), &|arrays| plan_whole(target, arrays, &kinds))?;
-        Ok(Dot { buffers, plan })
+        Ok(Dot { isa: target.isa, buffers, plan })
     }
 
     /// Computes the product. Each slice holds its array as elements of its type, or as their aligned bytes.
@@ -87,7 +89,27 @@ impl Dot {
         result: &mut [impl Pod],
         epilogue: &Epilogue<'_>,
     ) -> Result<(), Error> {
-        self.run_bytes(threads, [cast_slice(lhs), cast_slice(rhs)], cast_slice_mut(result), Some(epilogue))
+        self.run_bytes(
+            threads,
+            [cast_slice(lhs), cast_slice(rhs)],
+            cast_slice_mut(result),
+            Some(&Ending { epilogue, finish: None }),
+        )
+    }
+
+    /// As [`Dot::run`], and finishes the results, where it can while they are still in registers.
+    pub fn run_and_finish(
+        &self,
+        threads: &Threads,
+        lhs: &[impl Pod],
+        rhs: &[impl Pod],
+        result: &mut [impl Pod],
+        finish: Finish<'_>,
+    ) -> Result<(), Error> {
+        let result = cast_slice_mut(result);
+        finish.end(self.isa, self.buffers[2], |ending| {
+            self.run_bytes(threads, [cast_slice(lhs), cast_slice(rhs)], result, Some(ending))
+        })
     }
 
     fn run_bytes(
@@ -95,12 +117,12 @@ impl Dot {
         threads: &Threads,
         operands: [&[u8]; 2],
         result: &mut [u8],
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), Error> {
         self.buffers[0].check("left operand", operands[0])?;
         self.buffers[1].check("right operand", operands[1])?;
         self.buffers[2].check("result", result)?;
-        self.plan.run(threads, operands, result, epilogue)
+        self.plan.run(threads, operands, result, ending)
     }
 }
 

@@ -26,6 +26,7 @@ mod conv;
 mod convert;
 mod dot;
 mod error;
+mod finish;
 mod grouped;
 mod layout;
 mod method;
@@ -44,6 +45,7 @@ mod tests;
 pub use conv::{Convolution, ConvolutionDimensions, Window};
 pub use dot::{Dot, DotDimensions};
 pub use error::Error;
+pub use finish::Finish;
 pub use layout::{Element, Layout};
 
 /// Receives each finished run of consecutive results, on the thread that computed it and while it is in

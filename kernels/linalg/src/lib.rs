@@ -1,4 +1,4 @@
-//! Batched factorizations with LAPACK's conventions.
+//! Batched factorizations with LAPACK's conventions, and sparse products.
 //!
 //! A [`Plan`] is made once from an [`Operation`] and a shape, and then run on the bytes of dense,
 //! row-major arrays. Results never depend on the number of threads.
@@ -26,6 +26,7 @@ mod plan;
 mod problem;
 mod qr;
 mod scalar;
+mod sparse;
 mod spectral;
 mod tiny;
 mod tridiagonal;
@@ -33,5 +34,6 @@ mod view;
 
 pub use operation::{Array, Element, Operation, Solve};
 pub use plan::{Plan, PlanError};
+pub use sparse::{BadRowPointers, SparseProduct};
 
 type Result<T = ()> = std::result::Result<T, pjrt_cpu_kernels_base::OutOfMemory>;

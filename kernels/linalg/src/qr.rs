@@ -58,15 +58,30 @@ pub(crate) fn factor<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T
 
 /// Factors `a` in place a column at a time, and returns a copy.
 fn factor_columns<T: Scalar>(cx: Context<'_>, a: MatMut<'_, T>, taus: &mut [T]) -> Result<Matrix<T>> {
-    let mut columns = Matrix::copy_of(a.rb())?;
+    let mut columns = shared_copy_of(cx, a.rb())?;
     for (k, tau) in taus.iter_mut().enumerate() {
         let (column, rest) = columns.column_and_rest(k, k);
         *tau = reflect(cx.isa, column);
         let (tau, tail) = (tau.conj(), &column[1..]);
         for_columns(cx, rest, tail.len(), |_, other| apply_reflection(cx.isa, tau, tail, other));
     }
-    copy(a, columns.view(), false);
+    shared_copy(cx, a, columns.view())?;
     Ok(columns)
+}
+
+/// Copies a matrix, on all threads if it is tall.
+fn shared_copy<T: Scalar>(cx: Context<'_>, dest: MatMut<'_, T>, source: MatRef<'_, T>) -> Result {
+    for_column_blocks(cx, dest.transpose_mut(), TALL / 4, &|_, first, block| {
+        let rows = source.subrows(first, block.ncols());
+        copy(block.transpose_mut(), rows, false);
+        Ok(())
+    })
+}
+
+fn shared_copy_of<T: Scalar>(cx: Context<'_>, source: MatRef<'_, T>) -> Result<Matrix<T>> {
+    let mut matrix = Matrix::new(source.nrows(), source.ncols())?;
+    shared_copy(cx, matrix.view_mut(), source)?;
+    Ok(matrix)
 }
 
 /// Calls `work(index, column)` for each column, on all threads if each has enough to do. `cost` counts its elements.
@@ -100,19 +115,18 @@ pub(crate) fn multiply<T: Scalar>(
     let (rows, columns) = c.shape();
     let first_column = |reflection: usize| if is_identity { reflection } else { 0 };
     if columns <= WIDTH {
-        let (vectors, mut product) = (Matrix::copy_of(vectors.subcols(0, taus.len()))?, Matrix::copy_of(c.rb())?);
+        let (vectors, mut product) = (shared_copy_of(cx, vectors.subcols(0, taus.len()))?, shared_copy_of(cx, c.rb())?);
         let all = product.data.chunks_exact_mut(product.stride).map(|column| &mut column[..rows]);
         for_columns(cx, all, rows, |index, column| {
             for (k, &tau) in taus.iter().enumerate().rev().filter(|&(k, _)| first_column(k) <= index) {
                 apply_reflection(cx.isa, tau, &vectors.column(k)[k + 1..], &mut column[k..]);
             }
         });
-        copy(c, product.view(), false);
-        return Ok(());
+        return shared_copy(cx, c, product.view());
     }
     for (index, taus) in taus.chunks(WIDTH).enumerate().rev() {
         let (k, first) = (index * WIDTH, first_column(index * WIDTH));
-        let reflector = Reflector::new(cx, Matrix::copy_of(vectors.submatrix(k, k, rows - k, taus.len()))?, taus)?;
+        let reflector = Reflector::new(cx, shared_copy_of(cx, vectors.submatrix(k, k, rows - k, taus.len()))?, taus)?;
         let width = shared_width(cx, columns - first, (rows - k) * WIDTH).min(128);
         let c = c.rb_mut().submatrix_mut(k, first, rows - k, columns - first);
         for_column_blocks(cx, c, width, &|cx, _, block| reflector.apply(cx, false, block))?;

@@ -11,6 +11,7 @@
 
 mod blocks;
 mod cost;
+mod jam;
 mod nest;
 mod pack;
 mod reduction;

@@ -3,6 +3,7 @@
 use pjrt_cpu_ir::{Computation, Result};
 use rustc_hash::FxHashMap;
 
+use super::jam;
 use crate::graph::{Affine, Graph, Guard, Index, Info, Node, NodeId, Store, Tracer, greatest_common_divisor};
 use pjrt_cpu_passes::forms::{SHORT_ROW, SHUFFLED_ROW};
 
@@ -97,6 +98,9 @@ impl Nest {
     ) -> Result<Self> {
         let roles = vec![Role::Free; dims.len()];
         let nest = Self::trace(region, dims, &roles, |tracer, index, _| body(tracer, index))?;
+        if let Some(jammed) = jam::windows(region, dims, &nest, &mut body)? {
+            return Ok(jammed);
+        }
         let (Some(innermost), Some(axis)) = (nest.loops.last(), dims.iter().rposition(|&size| size > 1)) else {
             return Ok(nest);
         };

@@ -14,6 +14,10 @@ use pjrt_cpu_fusion::scalar::residence::Residence;
 
 /// A thread's share of the batch fills the widest vectors.
 const SHARE: usize = 16;
+/// A trip of fewer values than this waits for the rows that it writes. Threads then need long parts of those, for they
+/// fight over the cache lines at the ends.
+const LIGHT_TRIP: usize = 64;
+const SHARE_OF_ROWS: usize = 256;
 
 /// Lowers a loop fusion that is one `while`.
 pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
@@ -56,8 +60,10 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
     let kernel = b.finish(size);
     let steps = (kernel.value_types.len() as u64).saturating_mul(likely_trips(member.definition(member.results()[0])));
     let cycles = steps.saturating_mul(size.div_ceil(SHARE) as u64);
+    let writes_rows = owners.iter().zip(&strides[operand_count..]).any(|own| matches!(own, (Some(_), Some(1))));
+    let item_alignment = if writes_rows && kernel.value_types.len() < LIGHT_TRIP { SHARE_OF_ROWS } else { SHARE };
     Ok(Lowered {
-        stages: vec![Stage { kernel, items: size, item_alignment: SHARE, cycles, polls: true }],
+        stages: vec![Stage { kernel, items: size, item_alignment, cycles, polls: true }],
         scratch_bytes: 0,
         in_place,
     })

@@ -1,7 +1,9 @@
 //! Rewrites the operations that have no direct lowering, and those that have a faster form.
 
 mod bitcast;
+mod complex_parts;
 mod computed_matrix;
+mod long_window;
 mod loop_matrices;
 mod loop_outputs;
 mod loop_state;
@@ -60,6 +62,9 @@ impl Preparer<'_> {
                     Route::Mirrored => self.rewrites.attempt(Pass::MirrorSymmetricDots, || {
                         Some(symmetric::mirror(&mut builder, dims, operands[0], instruction.shape().element))
                     }),
+                    Route::Parts(matrix) if has_thunks => self.rewrites.attempt(Pass::SplitComplexVectors, || {
+                        Some(complex_parts::multiply(&mut builder, dims, &operands, matrix, instruction.shape()))
+                    }),
                     _ => None,
                 };
                 map.push(&[rerouted.unwrap_or_else(|| builder.copy(instruction, &operands)[0])]);
@@ -100,6 +105,12 @@ impl Preparer<'_> {
             }
             Op::SelectAndScatter(window) => {
                 single(select_and_scatter::expand(builder, &self.with_regions(instruction, false)?, window, operands)?)
+            }
+            Op::ReduceWindow(window) if has_thunks => {
+                let reduction = self.with_regions(instruction, false)?;
+                let scanned = || long_window::by_scans(builder, &reduction, window, operands);
+                let scanned = rewrites.attempt(Pass::ScanLongWindows, scanned);
+                Ok(scanned.map_or_else(|| builder.copy(&reduction, operands), |value| Values::from_slice(&[value])))
             }
             Op::While | Op::Case => {
                 let mut results = self.control(builder, instruction, operands, has_thunks)?;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::forms::REGISTER_ELEMENTS;
 use crate::forms::monoid;
-use crate::overwrites::reads_same_box;
+use crate::overwrites::reads_same_box_or_none;
 
 /// How many operations behind an update are searched for its target.
 const SEARCH_LIMIT: usize = 128;
@@ -21,8 +21,9 @@ const MANY_ROWS: usize = 4;
 pub(super) fn slice_from_target(builder: &mut Builder, instruction: &Instruction, operands: &[Value]) -> Option<Value> {
     let (target, update, shape) = (operands[0], operands[1], instruction.shape());
     let part = builder.shape(update).clone();
-    let reads_elsewhere =
-        |_, own: &Instruction| own.operands.contains(&target) && fuses(own) && !reads_same_box(own, operands, &part);
+    let reads_elsewhere = |_, own: &Instruction| {
+        own.operands.contains(&target) && fuses(own) && !reads_same_box_or_none(own, operands, &part)
+    };
     if part.count() <= REGISTER_ELEMENTS || !reaches(builder, update, reads_elsewhere) {
         return None;
     }

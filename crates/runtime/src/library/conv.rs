@@ -6,7 +6,7 @@ use pjrt_cpu_kernels::dot::{Convolution, ConvolutionDimensions, Window};
 use super::dot::{from_kernels, layouts};
 use super::{Call, Routine, Site};
 
-pub(super) fn prepare(site: &Site<'_>, conv: &ir::Convolution) -> Result<Box<dyn Routine>> {
+pub(super) fn plan(site: &Site<'_>, conv: &ir::Convolution) -> Result<Convolution> {
     let [input, kernel, result] = layouts(site)?;
     let roles = |first: usize, second: usize, spatial: &[usize]| [&[first, second], spatial].concat();
     let dimensions = ConvolutionDimensions {
@@ -17,7 +17,7 @@ pub(super) fn prepare(site: &Site<'_>, conv: &ir::Convolution) -> Result<Box<dyn
         feature_groups: conv.feature_groups,
         batch_groups: conv.batch_groups,
     };
-    Ok(Box::new(Convolution::new(site.context.target(), &input, &kernel, &result, &dimensions).map_err(from_kernels)?))
+    Convolution::new(site.context.target(), &input, &kernel, &result, &dimensions).map_err(from_kernels)
 }
 
 fn window(dim: &WindowDim) -> Window {

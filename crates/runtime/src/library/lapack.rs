@@ -7,7 +7,7 @@ use pjrt_cpu_kernels::linalg::{Array, Element, Operation, Plan, PlanError, Solve
 use super::{Call, Routine, Site};
 use crate::error::from_scratch;
 
-fn element(element: ElementType) -> Option<Element> {
+pub(super) fn element(element: ElementType) -> Option<Element> {
     Some(match element {
         ElementType::F32 => Element::F32,
         ElementType::F64 => Element::F64,

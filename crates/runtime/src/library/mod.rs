@@ -4,12 +4,15 @@ mod array;
 mod comparator;
 mod conv;
 mod dot;
+mod finished;
 mod foreign;
 mod lapack;
 mod seed;
+mod sparse;
 mod strided_dot;
 
 use pjrt_cpu_ffi::Environment;
+use pjrt_cpu_fusion::Finished;
 use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
 use pjrt_cpu_jit::Code;
 use pjrt_cpu_kernels::base::Context;
@@ -121,8 +124,9 @@ impl Routine for Sink {
 fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     match &site.instruction.op {
         Op::Dot(dims) => dot::prepare(site, dims),
+        Op::Fusion(_) if let Some(layer) = Finished::of(&site.instruction.regions[0]) => finished::prepare(site, layer),
         Op::Fusion(_) => strided_dot::prepare(site),
-        Op::Convolution(convolution) => conv::prepare(site, convolution),
+        Op::Convolution(convolution) => Ok(Box::new(conv::plan(site, convolution)?)),
         Op::Transpose(_)
         | Op::Sort(_)
         | Op::TopK { .. }
@@ -132,6 +136,7 @@ fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
         | Op::TriangularSolve(_) => array::prepare(site),
         Op::CustomCall(call) if call.target == seed::TARGET => seed::prepare(site),
         Op::CustomCall(call) if call.target == "dce_sink" && site.instruction.shapes.is_empty() => Ok(Box::new(Sink)),
+        Op::CustomCall(call) if let Some(product) = sparse::prepare(site, call) => Ok(product),
         Op::CustomCall(call) => lapack::prepare(site, call)?.map_or_else(|| foreign::prepare(site, call), Ok),
         op => Err(Error::internal(format!("{} reached the runtime outside a fusion", op.name()))),
     }

@@ -4,13 +4,14 @@ mod arrays;
 mod window;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use pjrt_cpu_kernels_base::{Target, Threads};
+use pjrt_cpu_kernels_base::{Isa, Target, Threads};
 
 use self::arrays::Arrays;
 pub use self::window::Window;
+use crate::finish::Ending;
 use crate::layout::Buffer;
 use crate::pieces::{Dimension, Plan, Whole};
-use crate::{Epilogue, Error, Layout};
+use crate::{Epilogue, Error, Finish, Layout};
 
 /// The roles of the dimensions in a [`Convolution`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,7 @@ impl ConvolutionDimensions<'_> {
 ///
 /// An infinite or NaN weight may or may not reach the outputs where it meets only padding.
 pub struct Convolution {
+    isa: Isa,
     buffers: [Buffer; 3],
     plan: Plan,
 }
@@ -68,7 +70,7 @@ impl Convolution {
             Ok(Whole { padding: direct.padding, contraction: direct.lowering.into() })
         };
         let plan = Plan::new([input, kernel, result], buffers, &dimensions.cuttable(), &planner)?;
-        Ok(Convolution { buffers, plan })
+        Ok(Convolution { isa: target.isa, buffers, plan })
     }
 
     /// Computes the convolution. Each slice holds its array as elements of its type, or as their aligned bytes.
@@ -91,7 +93,28 @@ impl Convolution {
         result: &mut [impl Pod],
         epilogue: &Epilogue<'_>,
     ) -> Result<(), Error> {
-        self.run_bytes(threads, cast_slice(input), cast_slice(kernel), cast_slice_mut(result), Some(epilogue))
+        self.run_bytes(
+            threads,
+            cast_slice(input),
+            cast_slice(kernel),
+            cast_slice_mut(result),
+            Some(&Ending { epilogue, finish: None }),
+        )
+    }
+
+    /// As [`Convolution::run`], and finishes the results, where it can while they are still in registers.
+    pub fn run_and_finish(
+        &self,
+        threads: &Threads,
+        input: &[impl Pod],
+        kernel: &[impl Pod],
+        result: &mut [impl Pod],
+        finish: Finish<'_>,
+    ) -> Result<(), Error> {
+        let result = cast_slice_mut(result);
+        finish.end(self.isa, self.buffers[2], |ending| {
+            self.run_bytes(threads, cast_slice(input), cast_slice(kernel), result, Some(ending))
+        })
     }
 
     fn run_bytes(
@@ -100,11 +123,11 @@ impl Convolution {
         input: &[u8],
         kernel: &[u8],
         result: &mut [u8],
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), Error> {
         self.buffers[0].check("input", input)?;
         self.buffers[1].check("kernel", kernel)?;
         self.buffers[2].check("result", result)?;
-        self.plan.run(threads, [input, kernel], result, epilogue)
+        self.plan.run(threads, [input, kernel], result, ending)
     }
 }

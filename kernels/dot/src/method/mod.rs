@@ -23,6 +23,7 @@ use self::row_tiles::RowTiles;
 pub use self::segmented::bound_error;
 pub use self::team::{Member, Team};
 use crate::axes::{Axes, Pointers, count, even_suffix, order_by};
+use crate::finish::Finishing;
 use crate::micro::tile::{Rows, TILE_ROWS};
 use crate::micro::{Kernels, SourceKernels, VectorKernels};
 use crate::problem::Problem;
@@ -85,6 +86,11 @@ pub trait Method: Send + Sync {
     /// The steps of a long sum that are taken for each addition to a result.
     fn depth_block(&self) -> usize;
 
+    /// Whether [`Method::compute_in_team`] may be given a [`Finishing`].
+    fn can_finish(&self) -> bool {
+        false
+    }
+
     /// Stores the block's results, summed over its depth. The order of each sum depends only on that depth.
     ///
     /// # Safety
@@ -103,6 +109,7 @@ pub trait Method: Send + Sync {
         block: &Block,
         _: Option<&Block>,
         _: Member<'_>,
+        _: Option<Finishing>,
     ) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
         unsafe { self.compute(grid, at, block) }

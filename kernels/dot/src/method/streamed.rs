@@ -13,6 +13,7 @@ use super::{
     Block, Grain, Grid, Member, Method, Offer, Tools, float_sizes, has_wide_vectors, longest_tile, row_vectors,
 };
 use crate::axes::{Pointers, blocks, count, even_block, even_suffix, is_dense};
+use crate::finish::Finishing;
 use crate::micro::Kernel;
 use crate::micro::lookahead::{Fetcher, TURN_STEPS};
 use crate::micro::pack::Pack;
@@ -21,6 +22,8 @@ use crate::problem::Problem;
 
 /// Fewer rows wait for a far matrix, whose short runs come slowly.
 const HIDING_ROWS: usize = 28;
+/// The runs of a matrix with shorter rows come sooner, so that two tiles hide the wait.
+const LONG_ROW_BYTES: usize = 8192;
 /// Only the last tiles fetch the next piece, lest it leave the cache again.
 const FETCHING_TILES: usize = 18;
 /// Left steps so far apart share few cache sets, and are better packed.
@@ -31,10 +34,12 @@ fn limits(problem: &Problem, tools: Tools) -> [usize; 2] {
     if has_wide_vectors(tools) { [300, longest_tile(problem)] } else { [112, 256] }
 }
 
-/// Whether the matrix is likely far from the core. Fetching a smaller one ahead costs more than it saves.
+/// Whether the matrix is likely far from the core. With few rows it is taken for one of a model's many weights, which are
+/// far however small each is. Fetching a near one costs a few percent.
 fn is_far(problem: &Problem, tools: Tools) -> bool {
-    let [batch, _, columns, depth] = problem.sizes();
-    (batch * columns).saturating_mul(depth) > 2 * tools.target.caches.l2 / tools.rhs_size()
+    let ([batch, rows, columns, depth], l2) = (problem.sizes(), tools.target.caches.l2);
+    let near_bytes = if rows < 2 * HIDING_ROWS { l2 / 4 } else { 2 * l2 };
+    (batch * columns).saturating_mul(depth) > near_bytes / tools.rhs_size()
 }
 
 pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
@@ -51,7 +56,9 @@ pub fn offer(problem: &Problem, tools: Tools) -> Option<Offer> {
     }
     let ([batch, rows, _, depth], vectors) = (float_sizes(problem), row_vectors(problem, tools));
     let (panels, bands) = (vectors / tools.kernels.tile_vectors as f64, (depth / piece_depth as f64).ceil());
-    let reading = if is_far(problem, tools) && count(&problem.rows) < HIDING_ROWS { 4.0 } else { 1.0 };
+    let hiding_rows =
+        if step.rhs.unsigned_abs() >= LONG_ROW_BYTES || !tools.fetches_ahead() { HIDING_ROWS } else { 2 * TILE_ROWS };
+    let reading = if is_far(problem, tools) && count(&problem.rows) < hiding_rows { 4.0 } else { 1.0 };
     let steps = depth * vectors * ((rows / 2.0).ceil() + reading);
     let cycles = batch * (200.0 + steps + bands * (rows * vectors * 0.5 + panels.ceil() * 150.0));
     Some(Offer { problem: problem.clone(), cycles, staged: false, build })
@@ -97,6 +104,7 @@ struct Band<'a> {
     at: Pointers,
     steps: Steps<'a>,
     accumulate: bool,
+    finishing: Option<Finishing>,
     /// The start and the steps of the band that is likely to follow.
     next: Option<(*const u8, usize)>,
     /// Room for one piece.
@@ -113,9 +121,13 @@ impl Method for Streamed {
         self.piece_depth
     }
 
+    fn can_finish(&self) -> bool {
+        true
+    }
+
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
-        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE) }
+        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE, None) }
     }
 
     unsafe fn compute_in_team(
@@ -125,6 +137,7 @@ impl Method for Streamed {
         block: &Block,
         upcoming: Option<&Block>,
         mut member: Member<'_>,
+        finishing: Option<Finishing>,
     ) -> Result<(), OutOfMemory> {
         let (width, band_depth) =
             (self.tools.kernels.panel_width(), even_block(block.depth.len(), self.piece_depth, 1));
@@ -144,9 +157,10 @@ impl Method for Streamed {
                 } else {
                     upcoming.map(|block| start_of(block, block.batch.start, block.depth.start))
                 };
+                let finishing = finishing.filter(|_| depth.end == block.depth.end);
                 let (accumulate, steps) = (depth.start > block.depth.start, self.depth.steps(depth, &mut spare));
                 let (at, packed) = (at + matrix + steps.origin, packed.as_mut_ptr());
-                let band = Band { grid, block, at, steps, accumulate, next, packed };
+                let band = Band { grid, block, at, steps, accumulate, finishing, next, packed };
                 for columns in blocks(block.columns.clone(), width) {
                     if let Some(claims) = member.next_stage(&block.rows, self.row_granule) {
                         // SAFETY: the caller's promise covers the piece, and `packed` has room for it.
@@ -186,7 +200,7 @@ impl Streamed {
         columns: Range<usize>,
         claims: impl Iterator<Item = Range<usize>>,
     ) {
-        let (&Band { grid, block, at, steps, accumulate, packed, .. }, kernels) = (band, self.tools.kernels);
+        let (&Band { grid, block, at, steps, accumulate, finishing, packed, .. }, kernels) = (band, self.tools.kernels);
         let all_tiles = block.rows.len() / TILE_ROWS;
         let fetching_tiles = all_tiles.min(FETCHING_TILES);
         let mut fetcher = self.fetcher(band, columns.end, fetching_tiles);
@@ -195,7 +209,7 @@ impl Streamed {
 
         let (source, width) = (self.place(band, columns.start), kernels.panel_width());
         let depth_step = (width * kernels.word()) as isize;
-        let panels = Panels { start: packed, depth_step, panel_step: 0, columns, accumulate };
+        let panels = Panels { start: packed, depth_step, panel_step: 0, columns, accumulate, finishing };
         let mut calls = TileCalls::new(kernels, &panels, steps.lhs, Some(0));
         if self.is_regular {
             calls.use_regular(&kernels.regular_tile.dense);

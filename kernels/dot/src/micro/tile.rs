@@ -9,9 +9,10 @@ use std::ops::Range;
 
 use super::feed::{Cursor, Feed, Words};
 use super::lookahead::{Fetcher, TURN_STEPS};
-use super::{CACHE_LINE, Kernel, Kernels, row_addresses, store_row};
+use super::{CACHE_LINE, Kernel, Kernels, load_row, row_addresses, store_row};
 use crate::axes::{Axis, Offsets, Pointers};
-use crate::simd::{Arithmetic, Register, Routine, prefetch};
+use crate::finish::Finishing;
+use crate::simd::{Arithmetic, Native, Register, Routine, Scalar, prefetch};
 
 /// Six rows of two vectors leave room for operands in 16 registers, and of four in 32.
 pub const TILE_ROWS: usize = 6;
@@ -41,6 +42,8 @@ pub struct Panels {
     /// The columns of the result that it gives.
     pub columns: Range<usize>,
     pub accumulate: bool,
+    /// For the last block of a sum.
+    pub finishing: Option<Finishing>,
 }
 
 pub struct Tile {
@@ -63,6 +66,9 @@ pub struct Tile {
     rhs_panel_step: isize,
     panels: usize,
     accumulate: bool,
+    finishing: Option<Finishing>,
+    /// The bytes from the start of a row of the result to the first panel.
+    column_bytes: usize,
 }
 
 /// The calls that take a tile across a block: one for the whole panels, and one for a last, narrower panel.
@@ -118,6 +124,8 @@ impl TileCalls {
             rhs_panel_step: panels.panel_step,
             panels: 0,
             accumulate: panels.accumulate,
+            finishing: panels.finishing,
+            column_bytes: 0,
         };
         TileCalls {
             tile,
@@ -149,7 +157,7 @@ impl TileCalls {
         let mut call = |stretch: &Option<Stretch>| {
             if let Some(stretch) = stretch {
                 (tile.rhs.from, tile.panels) = (stretch.rhs, stretch.panels);
-                tile.out = out.wrapping_add(stretch.out_offset);
+                (tile.out, tile.column_bytes) = (out.wrapping_add(stretch.out_offset), stretch.out_offset);
                 // SAFETY: the caller's promise.
                 unsafe { stretch.kernels[(rows.count - 1) / 2](tile) };
             }
@@ -171,9 +179,9 @@ impl TileCalls {
     ) {
         let Some(panel) = &self.whole else { return };
         let rhs = Cursor { from, step, second_row, to: panel.rhs.cast_mut(), last_lanes: 0 };
-        let out = out.wrapping_add(panel.out_offset);
+        let (out, column_bytes) = (out.wrapping_add(panel.out_offset), panel.out_offset);
         // SAFETY: the caller's promise.
-        unsafe { packing(&Tile { lhs, out, rows, repeat: Axis::ONCE, rhs, panels: 1, ..self.tile }) };
+        unsafe { packing(&Tile { lhs, out, rows, repeat: Axis::ONCE, rhs, panels: 1, column_bytes, ..self.tile }) };
     }
 }
 
@@ -210,10 +218,14 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
                         Self::add_steps(&mut sums, lhs, &*tile.lhs_depth, rhs);
                     }
                     if tile.accumulate {
-                        Self::store::<true>(tile, rows, &sums, out);
-                    } else {
-                        Self::store::<false>(tile, rows, &sums, out);
+                        Self::add_rows(tile, &mut sums, out, &rows.out);
                     }
+                    if M::Scalar::IS_F32
+                        && let Some(finishing) = &tile.finishing
+                    {
+                        Self::finish(tile, finishing, &mut sums, out, tile.column_bytes + panel * panel_bytes);
+                    }
+                    Self::store(tile, rows, &sums, out);
                 }
                 at = at + tile.repeat.stride;
             }
@@ -234,12 +246,55 @@ impl<M: Arithmetic, const ROWS: usize, const N: usize, const PARTIAL: bool, F: F
     }
 
     #[inline(always)]
-    unsafe fn store<const ACCUMULATE: bool>(tile: &Tile, rows: &Rows, sums: &[[M::Register; N]; ROWS], out: *mut u8) {
+    unsafe fn store(tile: &Tile, rows: &Rows, sums: &[[M::Register; N]; ROWS], out: *mut u8) {
         for (row, &sums) in sums.iter().enumerate() {
             // Only the last row can be spare, for there is a kernel for each even count.
             if row + 1 < ROWS || rows.count == ROWS {
                 // SAFETY: the caller promises that the tile is in bounds.
-                unsafe { store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.rhs.last_lanes, ACCUMULATE) };
+                unsafe { store_row::<M, N, PARTIAL>(sums, out.offset(rows.out[row]), tile.rhs.last_lanes, false) };
+            }
+        }
+    }
+
+    /// The panel starts so many bytes into its rows. Each step has a short loop of its own: a long one would not be
+    /// unrolled, and the sums would then live in memory.
+    #[inline(always)]
+    unsafe fn finish(
+        tile: &Tile,
+        finishing: &Finishing,
+        sums: &mut [[M::Register; N]; ROWS],
+        out: *const u8,
+        column_bytes: usize,
+    ) {
+        // SAFETY: the caller promises that the tile is in bounds, in the bias and the residual too.
+        unsafe {
+            if let Some(bias) = finishing.bias {
+                Self::add_rows(tile, sums, bias.add(column_bytes), &[0; TILE_ROWS]);
+            }
+            if let Some(residual) = finishing.residual {
+                Self::add_rows(tile, sums, residual.wrapping_add(out.addr()), &(*tile.rows).out);
+            }
+            if let Some(ceiling) = &finishing.ceiling {
+                let ceiling = M::Register::splat(std::ptr::from_ref(ceiling).cast());
+                for row in sums {
+                    for sum in row {
+                        *sum = M::rectify(*sum, ceiling);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A spare row has the offset of the first.
+    #[inline(always)]
+    unsafe fn add_rows(tile: &Tile, sums: &mut [[M::Register; N]; ROWS], from: *const u8, rows: &[isize; TILE_ROWS]) {
+        for (row, sums) in sums.iter_mut().enumerate() {
+            // SAFETY: the caller promises that the rows are in bounds.
+            unsafe {
+                let terms = load_row::<Native<M>, N, PARTIAL>(from.offset(rows[row]), tile.rhs.last_lanes);
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = M::add(terms[index], *sum);
+                }
             }
         }
     }

@@ -12,9 +12,10 @@ use pjrt_cpu_kernels_base::Threads;
 use self::cutter::Cutter;
 use self::part::Part;
 use crate::contraction::{Contraction, check_epilogue};
+use crate::finish::Ending;
 use crate::layout::Buffer;
 use crate::padding::Padding;
-use crate::{Epilogue, Error, Layout};
+use crate::{Error, Layout};
 
 /// Working memory may be this much, and a share of the three arrays.
 const FREE_BYTES: usize = 24 << 20;
@@ -48,10 +49,10 @@ impl Whole {
         threads: &Threads,
         [lhs, rhs]: [&[u8]; 2],
         out: &mut [u8],
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), Error> {
         let padded = self.padding.as_ref().map(|padding| padding.apply(threads, lhs)).transpose()?;
-        self.contraction.run(threads, [padded.as_deref().unwrap_or(lhs), rhs], out, epilogue)
+        self.contraction.run(threads, [padded.as_deref().unwrap_or(lhs), rhs], out, ending)
     }
 }
 
@@ -112,15 +113,15 @@ impl Plan {
         threads: &Threads,
         operands: [&[u8]; 2],
         out: &mut [u8],
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), Error> {
         match self {
-            Plan::Whole(whole) => whole.run(threads, operands, out, epilogue),
+            Plan::Whole(whole) => whole.run(threads, operands, out, ending),
             Plan::Cut { result, parts } => {
-                check_epilogue(result.element, epilogue)?;
+                check_epilogue(result.element, ending)?;
                 parts.iter().try_for_each(|part| {
                     part.run(threads, operands, &mut out[part.offset..])?;
-                    epilogue.inspect(|epilogue| part.report(out, epilogue));
+                    ending.inspect(|ending| part.report(out, ending.epilogue));
                     Ok(())
                 })
             }

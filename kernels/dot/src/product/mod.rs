@@ -8,12 +8,13 @@ use std::sync::OnceLock;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Target, Tasks, Threads};
 
 use self::staging::Staging;
+use crate::Element;
 use crate::axes::{Offsets, Pointers};
+use crate::finish::{Ending, Finish, Finishing};
 use crate::method::{Block, Grid, Member, Method, Offer, Team, Tools, bound_error, cheapest_offer};
 use crate::micro::Kernels;
 use crate::partition::{Partition, depth_parts, is_worth_helping, useful_threads};
 use crate::problem::Problem;
-use crate::{Element, Epilogue};
 
 /// Products that run together each ask for so many times their share of the threads. With just their shares, which are
 /// rounded up, the last tasks would start when the first end, and leave most threads idle.
@@ -27,11 +28,19 @@ fn cached_result_bytes(target: Target) -> usize {
 /// The cycles to read the operands, if one core's cache cannot hold them. Those are worth more threads than their
 /// products alone would be.
 fn reading_cycles(problem: &Problem, tools: Tools) -> f64 {
-    let [batch, rows, columns, depth] = problem.sizes();
-    let step_bytes = rows * tools.kernels.word() + columns * tools.source.element.size();
-    let bytes = batch as f64 * depth as f64 * step_bytes as f64;
+    let bytes = operand_bytes(problem, tools);
     let is_cached = bytes <= (tools.target.caches.l2 / 4 * 3) as f64;
     if is_cached { 0.0 } else { bytes / tools.target.copied_bytes_per_cycle() as f64 }
+}
+
+fn operand_bytes(problem: &Problem, tools: Tools) -> f64 {
+    let [batch, rows, columns, depth] = problem.sizes();
+    batch as f64 * depth as f64 * (rows * tools.kernels.word() + columns * tools.source.element.size()) as f64
+}
+
+/// What repays a thread even if it comes from that thread's cache. The weights of a model come from further away.
+fn reader_bytes(target: Target) -> usize {
+    target.caches.l2 / 4
 }
 
 /// The types of a problem's arrays.
@@ -80,6 +89,10 @@ pub struct Product {
     sum: Element,
     out: Element,
     staging: Option<Staging>,
+    /// Whether each row starts a whole number of rows into the result.
+    has_aligned_rows: bool,
+    /// The threads that are worth having just to read its operands.
+    readers: usize,
     /// The first run's partition, with its threads and whether it had an epilogue.
     first_partition: OnceLock<((usize, bool), Partition)>,
 }
@@ -94,7 +107,10 @@ impl Product {
         let (sum, depth_parts) = (tools.kernels.element, depth_parts(problem.result_count(), depth, cycles));
         let staging =
             (staged || depth_parts > 1 || out != sum).then(|| Staging::new(&mut problem, tools, out, depth_parts));
+        let starts = problem.batch.iter().chain(&problem.rows).map(|axis| axis.stride.out).chain([problem.origin.out]);
         Product {
+            has_aligned_rows: starts.map(isize::unsigned_abs).all(|start| start.is_multiple_of(columns * out.size())),
+            readers: (operand_bytes(&problem, tools) / reader_bytes(tools.target) as f64) as usize,
             target: tools.target,
             method: bound_error(build(&problem, tools), sum, depth.div_ceil(depth_parts)),
             grid: Grid::new(&problem),
@@ -123,29 +139,36 @@ impl Product {
         &self,
         cx @ Context { threads, .. }: Context<'_>,
         arrays: Pointers,
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), OutOfMemory> {
         let arrays = arrays.swapped_if(self.swapped);
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(staging) = &self.staging {
                 match staging.strip_rows {
-                    Some(rows) => self.run_in_strips(staging, rows, cx, arrays, epilogue),
-                    None => self.run_staged(staging, cx, arrays, epilogue),
+                    Some(rows) => self.run_in_strips(staging, rows, cx, arrays, ending),
+                    None => self.run_staged(staging, cx, arrays, ending),
                 }
-            } else if epilogue.is_none() && self.useful_threads(threads) == 1 {
+            } else if let Some(finish) = ending.and_then(|ending| ending.finish).filter(|own| self.can_finish(own)) {
+                self.run_tasks(threads, arrays, 1, None, Some(Finishing::new(finish, arrays.out)))
+            } else if ending.is_none() && self.useful_threads(threads) == 1 {
                 self.method.compute(&self.grid, arrays + self.origin, &self.whole)
             } else {
-                self.run_tasks(threads, arrays, 1, epilogue)
+                self.run_tasks(threads, arrays, 1, ending, None)
             }
         }
+    }
+
+    fn can_finish(&self, finish: &Finish<'_>) -> bool {
+        let is_row = |bias: &[f32]| self.has_aligned_rows && bias.len() == self.whole.columns.len();
+        self.method.can_finish() && finish.bias.is_none_or(is_row)
     }
 
     #[inline]
     fn useful_threads(&self, threads: &Threads) -> usize {
         let all = threads.count();
         let own = if all == 1 { 1 } else { all.min((CROWDING * self.share * all as f64).ceil() as usize) };
-        useful_threads(self.target.with_threads(own), self.cycles)
+        useful_threads(self.target.with_threads(own), self.cycles).max(own.min(self.readers))
     }
 
     /// How `count` threads share the product, and whether those that run out of tasks help the others.
@@ -175,12 +198,14 @@ impl Product {
         threads: &Threads,
         arrays: Pointers,
         depth_parts: usize,
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
+        finishing: Option<Finishing>,
     ) -> Result<(), OutOfMemory> {
         let count = self.useful_threads(threads);
-        let (partition, has_helpers) = self.partition(count, depth_parts, epilogue.is_some());
+        let (partition, has_helpers) = self.partition(count, depth_parts, ending.is_some());
         let threads = if count == 1 { threads.serial() } else { threads };
         let team = has_helpers.then(|| Team::new(partition.tasks(), threads.count()));
+        let finishing = &finishing;
         let compute = |task: usize, upcoming: Option<&Block>, member: Member<'_>| {
             let (part, block) = partition.block(task);
             let partial_sum = Offsets { out: (part * self.sum_bytes()) as isize, ..Offsets::default() };
@@ -192,9 +217,10 @@ impl Product {
                     &block,
                     upcoming,
                     member,
+                    *finishing,
                 )?;
-                if let Some(epilogue) = epilogue {
-                    self.report_block(self.reporter(arrays, epilogue), &block);
+                if let Some(ending) = ending {
+                    self.report_block(self.reporter(arrays, ending.epilogue), &block);
                 }
             }
             Ok(())

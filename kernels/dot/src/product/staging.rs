@@ -5,14 +5,15 @@ use std::ops::Range;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
 use super::{Product, cached_result_bytes};
+use crate::Element;
 use crate::axes::{Axes, Axis, Offsets, Pointers, even_block};
 use crate::convert::{add_words, chunk_len, store_run};
+use crate::finish::Ending;
 use crate::method::{Block, Tools};
 use crate::micro::Kernel;
 use crate::micro::pack::Transposition;
 use crate::micro::tile::TILE_ROWS;
 use crate::problem::Problem;
-use crate::{Element, Epilogue};
 
 /// Results pass through a dense array of words for each partial sum.
 pub struct Staging {
@@ -65,7 +66,7 @@ impl Product {
         most_rows: usize,
         Context { isa, threads }: Context<'_>,
         arrays: Pointers,
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), OutOfMemory> {
         let [batch, rows, columns] = [&self.whole.batch, &self.whole.rows, &self.whole.columns].map(Range::len);
         let word = self.sum.size();
@@ -87,8 +88,8 @@ impl Product {
                     #[inline(always)]
                     || store_run(self.out, at, Axis { size: len, ..staging.copy.inner }),
                 );
-                if let Some(epilogue) = epilogue {
-                    let mut reporter = self.reporter(arrays, epilogue);
+                if let Some(ending) = ending {
+                    let mut reporter = self.reporter(arrays, ending.epilogue);
                     reporter.push(place, len);
                     reporter.flush();
                 }
@@ -102,11 +103,13 @@ impl Product {
         staging: &Staging,
         Context { isa, threads }: Context<'_>,
         arrays: Pointers,
-        epilogue: Option<&Epilogue<'_>>,
+        ending: Option<&Ending<'_>>,
     ) -> Result<(), OutOfMemory> {
         let mut sums = Scratch::<u8>::new(self.staged_bytes())?;
         // SAFETY: the caller's promise, and the staged problem's results fit each part of `sums`.
-        unsafe { self.run_tasks(threads, Pointers { out: sums.as_mut_ptr(), ..arrays }, staging.depth_parts, None)? };
+        unsafe {
+            self.run_tasks(threads, Pointers { out: sums.as_mut_ptr(), ..arrays }, staging.depth_parts, None, None)?
+        };
         let (total, parts) = sums.split_at_mut(self.sum_bytes());
         if !parts.is_empty() {
             add_words(threads, self.sum, total, parts);
@@ -130,8 +133,8 @@ impl Product {
                     ),
                 }
             }
-            if let Some(epilogue) = epilogue {
-                let mut reporter = self.reporter(arrays, epilogue);
+            if let Some(ending) = ending {
+                let mut reporter = self.reporter(arrays, ending.epilogue);
                 for line in (0..across.size).map(|line| staging.out_origin + (across.stride * line).out) {
                     staging.copy.walk(chunk.clone()).for_each(|result| reporter.push(line + result.out, 1));
                 }

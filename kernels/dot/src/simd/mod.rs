@@ -12,14 +12,26 @@ pub mod x86;
 use std::marker::PhantomData;
 
 /// A number that sums are kept in.
-pub trait Scalar: Copy + Default {
+pub trait Scalar: Copy + Default + PartialOrd {
+    const IS_F32: bool = false;
+
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+
+    /// Between zero and a ceiling, or NaN. Adding zero makes a negative zero positive.
+    #[inline(always)]
+    fn rectified(self, ceiling: Self) -> Self {
+        let zero = Self::default();
+        let raised = (if self < zero { zero } else { self }).plus(zero);
+        if raised > ceiling { ceiling } else { raised }
+    }
 }
 
 macro_rules! float_scalar {
     ($($float:ty),*) => {$(
         impl Scalar for $float {
+            const IS_F32: bool = size_of::<Self>() == 4;
+
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 self + other
@@ -192,6 +204,19 @@ pub trait Arithmetic: 'static {
 
     /// `sum + a * b`.
     unsafe fn add_product(sum: Self::Register, a: Self::Register, b: Self::Register) -> Self::Register;
+
+    /// [`Scalar::rectified`] in each lane.
+    #[inline(always)]
+    unsafe fn rectify(mut sums: Self::Register, ceiling: Self::Register) -> Self::Register {
+        for lane in 0..Self::Register::LANES {
+            // SAFETY: a register is `LANES` scalars.
+            unsafe {
+                let sum = &mut *(&raw mut sums).cast::<Self::Scalar>().add(lane);
+                *sum = sum.rectified((&raw const ceiling).cast::<Self::Scalar>().add(lane).read());
+            }
+        }
+        sums
+    }
 
     /// The sum of the lanes of each register.
     #[inline(always)]

@@ -224,6 +224,9 @@ macro_rules! arithmetic {
 
 arithmetic!(
     Avx2F32: f32, __m256, "avx2", _mm256_add_ps, |sum, a, b| _mm256_fmadd_ps(a, b, sum),
+    fn rectify(sums: __m256, ceiling: __m256) -> __m256 {
+        _mm256_min_ps(ceiling, _mm256_add_ps(_mm256_max_ps(_mm256_setzero_ps(), sums), _mm256_setzero_ps()))
+    }
     fn totals([a, b, c, d]: [__m256; 4]) -> [f32; 4] {
         let halves = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
         cast(_mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps::<1>(halves)))
@@ -246,6 +249,9 @@ arithmetic!(
 arithmetic!(
     Avx512F32: f32, __m512, "avx512f,avx512dq,avx512bw,avx512vl", _mm512_add_ps,
     |sum, a, b| _mm512_fmadd_ps(a, b, sum),
+    fn rectify(sums: __m512, ceiling: __m512) -> __m512 {
+        _mm512_min_ps(ceiling, _mm512_add_ps(_mm512_max_ps(_mm512_setzero_ps(), sums), _mm512_setzero_ps()))
+    }
     fn totals([a, b, c, d]: [__m512; 4]) -> [f32; 4] {
         Avx2F32::totals([fold_f32(a), fold_f32(b), fold_f32(c), fold_f32(d)])
     }

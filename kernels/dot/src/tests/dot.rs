@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
-use crate::{Dot, DotDimensions};
+use crate::{Dot, DotDimensions, Finish};
 
 /// The sizes of the batch, row, column and summed dimensions.
 type Sizes<'a> = [&'a [usize]; 4];
@@ -367,5 +367,47 @@ fn bf16_keeps_subnormal_operands_and_sums() {
         let mut product = vec![1f32; SIDE * SIDE];
         dot.run(&THREADS[1], &lhs, &rhs, &mut product).unwrap();
         assert_eq!(f64::from(product[SIDE * SIDE - 1]), -left * right, "{exponents:?}");
+    }
+}
+
+#[test]
+fn a_finish_has_the_bits_of_its_steps() {
+    let mut rng = Rng::with_seed(2);
+    let mut numbers = |len: usize| (0..len).map(|_| f32::from(rng.i8(-3..4))).collect::<Vec<_>>();
+    // In registers: whole and partial tiles, several blocks of the sum. Then the methods that need a pass.
+    for [m, n, k] in [[67, 129, 13], [31, 200, 1700], [400, 90, 900], [1, 300, 70], [50, 3, 40], [9, 17, 9000]] {
+        let [lhs, rhs, mut bias, residual] = [m * k, k * n, n, m * n].map(&mut numbers);
+        bias[1] = f32::NAN;
+        let [a, b, c] = [[m, k], [k, n], [m, n]].map(|sizes| Layout::dense(F32, &sizes));
+        for (target, threads) in TARGETS.into_iter().zip(THREADS.iter().cycle()) {
+            let dot = Dot::new(target, &a, &b, &c, &DotDimensions::MATRIX_PRODUCT).unwrap();
+            let [mut sums, mut finished] = [(); 2].map(|()| vec![0f32; m * n]);
+            dot.run(threads, &lhs, &rhs, &mut sums).unwrap();
+            for (bias, residual, ceiling) in [
+                (Some(&bias[..]), Some(&residual[..]), Some(6.0)),
+                (Some(&bias[..2]), None, None),
+                (None, None, Some(f32::INFINITY)),
+            ] {
+                dot.run_and_finish(threads, &lhs, &rhs, &mut finished, Finish { bias, residual, ceiling }).unwrap();
+                for (at, (&sum, &got)) in sums.iter().zip(&finished).enumerate() {
+                    let sum = sum + bias.map_or(0.0, |own| own[at % own.len()]) + residual.map_or(0.0, |own| own[at]);
+                    let want = ceiling.map_or(sum, |ceiling| sum.clamp(0.0, ceiling));
+                    assert!(got.to_bits() == want.to_bits(), "{got} for {want} at {at} of {m} x {n} x {k}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_rectifier_gives_a_positive_zero() {
+    // The products underflow to negative zeros.
+    let square = Layout::dense(F32, &[64, 64]);
+    let ([lhs, rhs], mut result) = ([-1e-30f32, 1e-30].map(|value| vec![value; 64 * 64]), vec![1f32; 64 * 64]);
+    for target in TARGETS {
+        let dot = Dot::new(target, &square, &square, &square, &DotDimensions::MATRIX_PRODUCT).unwrap();
+        let finish = Finish { ceiling: Some(1.0), ..Finish::default() };
+        dot.run_and_finish(&THREADS[0], &lhs, &rhs, &mut result, finish).unwrap();
+        assert!(result.iter().all(|value| value.to_bits() == 0));
     }
 }

@@ -13,6 +13,7 @@ use pjrt_cpu_kernels_base::Context;
 use crate::Result;
 use crate::view::MatMut;
 pub(crate) use solve::{Triangle, solve_in_place};
+pub(crate) use tile::prefetch;
 pub(crate) use update::{Factor, Part, subtract_product};
 pub(crate) use vector::{add_scaled, dot, largest, scale};
 

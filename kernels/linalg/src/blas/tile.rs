@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast};
 use pjrt_cpu_kernels_base::Isa;
 use pulp::{Simd, WithSimd};
 
@@ -27,8 +27,18 @@ pub(super) struct Kernel<T> {
 
 dispatched! {
     fn width_for<T: Scalar, S>(_simd, columns: usize) -> usize {
-        lanes::<T, S>() * if columns <= lanes::<T, S>() { 1 } else if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
+        lanes::<T, S>() * if columns <= lanes::<T, S>() { 1 } else { wide_vectors::<T, S>() }
     }
+}
+
+/// Whether the real and the imaginary parts of `a` get sums of their own, which spares a shuffle for each product.
+const fn sums_parts<T: Scalar, S: Simd>() -> bool {
+    T::IS_COMPLEX && size_of::<T::Vector<S>>() == size_of::<<T::Real as Scalar>::Vector<S>>()
+}
+
+/// The vectors in a row of a wide tile.
+const fn wide_vectors<T: Scalar, S: Simd>() -> usize {
+    (if S::REGISTER_COUNT >= 32 { 4 } else { 2 }) / if sums_parts::<T, S>() { 2 } else { 1 }
 }
 
 impl<T: Scalar> Kernel<T> {
@@ -65,9 +75,9 @@ impl<T: Scalar> WithSimd for &Tile<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if self.width == lanes::<T, S>() {
+        if const { wide_vectors::<T, S>() == 1 } || self.width == lanes::<T, S>() {
             self.run::<S, 1>(simd);
-        } else if const { S::REGISTER_COUNT >= 32 } {
+        } else if const { wide_vectors::<T, S>() == 4 } {
             self.run::<S, 4>(simd);
         } else {
             self.run::<S, 2>(simd);
@@ -108,19 +118,38 @@ impl<T: Scalar> Tile<'_, T> {
         }
         let (b, step) = (self.b.cast::<[T::Vector<S>; N]>(), self.a.col_stride());
         let mut sums = [[T::Vector::<S>::zeroed(); N]; ROWS];
+        let mut imaginary = sums;
         for k in 0..self.a.ncols() {
             // SAFETY: `b` has a row of `N` vectors for each column of `a`.
             let b = unsafe { b.add(k).read_unaligned() };
             for row in 0..ROWS {
                 // SAFETY: the row and the column are within `a`.
-                let a = unsafe { *a[row].offset(k as isize * step) }.splat(simd);
+                let a = unsafe { *a[row].offset(k as isize * step) };
                 for part in 0..N {
-                    sums[row][part] = T::vector_mul_add(simd, a, b[part], sums[row][part]);
+                    if const { sums_parts::<T, S>() } {
+                        sums[row][part] = add_real_multiple::<T, S>(simd, a.re(), b[part], sums[row][part]);
+                        imaginary[row][part] = add_real_multiple::<T, S>(simd, a.im(), b[part], imaginary[row][part]);
+                    } else {
+                        sums[row][part] = T::vector_mul_add(simd, a.splat(simd), b[part], sums[row][part]);
+                    }
+                }
+            }
+        }
+        if const { sums_parts::<T, S>() } {
+            let unit = T::new(Scalar::ZERO, Scalar::ONE).splat(simd);
+            for row in 0..ROWS {
+                for part in 0..N {
+                    sums[row][part] = T::vector_mul_add(simd, unit, imaginary[row][part], sums[row][part]);
                 }
             }
         }
         sums
     }
+}
+
+#[inline(always)]
+fn add_real_multiple<T: Scalar, S: Simd>(simd: S, factor: T::Real, b: T::Vector<S>, sum: T::Vector<S>) -> T::Vector<S> {
+    cast(T::Real::vector_mul_add(simd, factor.splat(simd), cast(b), cast(sum)))
 }
 
 #[inline(always)]
@@ -144,7 +173,7 @@ fn substitute<T: Scalar, S: Simd, const N: usize>(simd: S, pivots: &Pivots<T>, r
 
 /// Starts to load every cache line of `count` values, of which there is at least one.
 #[inline(always)]
-pub(super) fn prefetch<V>(start: *const V, count: usize) {
+pub(crate) fn prefetch<V>(start: *const V, count: usize) {
     let bytes = count * size_of::<V>();
     #[cfg(target_arch = "x86_64")]
     for line in 0..=bytes.div_ceil(64) {

@@ -6,6 +6,7 @@ use pjrt_cpu_kernels_base::{OutOfMemory, Scratch};
 
 use super::{RhsAccess, Tiled};
 use crate::axes::{Axis, Offsets, Pointers, blocks};
+use crate::finish::Finishing;
 use crate::method::depth::{Steps, Table};
 use crate::method::{Block, Grain, Grid, Member, Method, Tools};
 use crate::micro::lookahead::Fetcher;
@@ -34,9 +35,13 @@ impl Method for Tiled {
         self.depth_limit
     }
 
+    fn can_finish(&self) -> bool {
+        self.small_group.is_none()
+    }
+
     unsafe fn compute(&self, grid: &Grid, at: Pointers, block: &Block) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
-        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE) }
+        unsafe { self.compute_in_team(grid, at, block, None, Member::ALONE, None) }
     }
 
     unsafe fn compute_in_team(
@@ -46,6 +51,7 @@ impl Method for Tiled {
         block: &Block,
         upcoming: Option<&Block>,
         mut member: Member<'_>,
+        finishing: Option<Finishing>,
     ) -> Result<(), OutOfMemory> {
         if let Some(group) = self.small_group {
             // SAFETY: the caller's promise.
@@ -64,12 +70,13 @@ impl Method for Tiled {
             let next = self.far_matrix.and_then(|_| current.clone().or_else(upcoming));
             let mut fetcher = next.and_then(|next| self.fetcher(grid, at.rhs, [&piece, &next], block.rows.len()));
             let accumulate = piece.depth.start > block.depth.start;
+            let finishing = finishing.filter(|_| piece.depth.end == block.depth.end);
             let steps = self.depth.steps(piece.depth, &mut spare);
             let at = at + grid.batch.locate(piece.matrix).0 + steps.origin;
             // SAFETY: the caller's promise covers the piece, and the workspace has room.
             unsafe {
                 let (start, depth_step, panel_step) = self.find_panels(grid, at.rhs, steps, &piece.columns, workspace);
-                let panels = Panels { start, depth_step, panel_step, columns: piece.columns, accumulate };
+                let panels = Panels { start, depth_step, panel_step, columns: piece.columns, accumulate, finishing };
                 for rows in stage {
                     match &self.packed_depth {
                         None => self.multiply_in_place(grid, at, steps, &rows, &panels, fetcher.as_mut()),
@@ -180,7 +187,14 @@ impl Tiled {
             if sizes[0] > 0 {
                 run.stride.rhs = sizes[0] as isize;
             }
-            let panels = Panels { start, depth_step, panel_step, columns: block.columns.clone(), accumulate: false };
+            let panels = Panels {
+                start,
+                depth_step,
+                panel_step,
+                columns: block.columns.clone(),
+                accumulate: false,
+                finishing: None,
+            };
             let mut calls = TileCalls::new(self.tools.kernels, &panels, steps.lhs, None);
             let mut tiles = grid.row_tiles(block.rows.clone());
             while let Some((tile, rows, _)) = tiles.next(1) {
