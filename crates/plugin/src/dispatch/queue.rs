@@ -24,6 +24,8 @@ const WAITING_BYTES: usize = 256 << 20;
 const IDLE_TIME: Duration = Duration::from_secs(1);
 /// A thread that waits for a run of less than this takes it itself, if it has not started. That spares two wake-ups.
 const TAKEOVER_TIME: Duration = Duration::from_millis(40);
+/// The queue's thread leaves such a run alone for so long, in case its caller is about to wait for it.
+const HEAD_START: Duration = Duration::from_micros(150);
 /// How often a run that waits for another queue's results looks whether it has been cancelled.
 const PATIENCE: Duration = Duration::from_millis(25);
 
@@ -48,6 +50,7 @@ pub struct Work {
 pub struct Run {
     /// `None` once it has started.
     work: Option<Work>,
+    arrival: Instant,
     /// When it started, and what stops it.
     started: Option<(Instant, Cancellation)>,
     promise: Arc<Promise>,
@@ -65,6 +68,7 @@ impl Run {
     pub fn new(work: Work, promise: &Arc<Promise>, result_count: usize) -> (Self, Vec<Arc<Future>>) {
         let futures: Vec<_> = (0..result_count).map(|_| Future::new(promise)).collect();
         let run = Self {
+            arrival: Instant::now(),
             started: None,
             promise: promise.clone(),
             results: futures.iter().map(Arc::downgrade).collect(),
@@ -90,6 +94,10 @@ impl Run {
     /// Whether a buffer or a later run has one of its results.
     pub fn is_wanted(&self) -> bool {
         self.results.iter().any(|result| result.strong_count() > 0)
+    }
+
+    fn may_be_taken_over(&self) -> bool {
+        self.work.is_some() && self.history.usual().is_some_and(|time| time < TAKEOVER_TIME)
     }
 
     fn start(&mut self, cancellation: &Cancellation) -> Option<Started> {
@@ -245,8 +253,7 @@ impl Queues {
     pub fn take_over(&mut self, cancellation: impl FnOnce() -> Cancellation) -> Option<(Key, Started, Cancellation)> {
         let mut busy = self.all.iter_mut().filter(|(_, queue)| !queue.runs.is_empty());
         let ((&key, queue), None) = (busy.next()?, busy.next()) else { return None };
-        let is_short = |run: &&mut Run| run.history.usual().is_some_and(|time| time < TAKEOVER_TIME);
-        let run = queue.runs.front_mut().filter(|run| run.work.is_some()).filter(is_short)?;
+        let run = queue.runs.front_mut().filter(|run| run.may_be_taken_over())?;
         let cancellation = cancellation();
         Some((key, run.start(&cancellation)?, cancellation))
     }
@@ -257,7 +264,11 @@ fn serve(key: Key) {
     let mut queues = lock();
     while let Some(queue) = queues.all.get_mut(&key) {
         let cancellation = Cancellation::new();
-        if let Some(started) = queue.runs.front_mut().and_then(|run| run.start(&cancellation)) {
+        let reserved = queue.runs.front().filter(|run| run.may_be_taken_over());
+        let pause = reserved.and_then(|run| HEAD_START.checked_sub(run.arrival.elapsed()));
+        if pause.is_none()
+            && let Some(started) = queue.runs.front_mut().and_then(|run| run.start(&cancellation))
+        {
             drop(queues);
             started.finish(key, &cancellation);
             queues = lock();
@@ -265,8 +276,11 @@ fn serve(key: Key) {
         }
         let arrival = queue.arrival.clone();
         let waited;
-        (queues, waited) = arrival.wait_timeout(queues, IDLE_TIME).unwrap_or_else(PoisonError::into_inner);
-        queues.all.retain(|own, queue| !(waited.timed_out() && *own == key && queue.runs.is_empty()));
+        (queues, waited) =
+            arrival.wait_timeout(queues, pause.unwrap_or(IDLE_TIME)).unwrap_or_else(PoisonError::into_inner);
+        queues
+            .all
+            .retain(|own, queue| !(waited.timed_out() && pause.is_none() && *own == key && queue.runs.is_empty()));
     }
 }
 
