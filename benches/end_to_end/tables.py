@@ -55,6 +55,8 @@ def summary(rows: Rows, turns: int) -> str:
     groups = defaultdict(list, {f"all {len(rows)}": list(ratios.values())})
     for name, ratio in ratios.items():
         groups[f"`{name.split('/')[0]}/`"].append(ratio)
+    if len(groups) == 2:
+        groups.popitem()  # One kind has the mean of all.
     means = [f"{geometric_mean(group):.2f}" for group in groups.values()]
     worst = min(ratios, key=lambda name: ratios[name])
     compiling = geometric_mean(row["compile"] for row in rows.values())

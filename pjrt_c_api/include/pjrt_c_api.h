@@ -63,6 +63,10 @@ typedef struct PJRT_SerializedTopology PJRT_SerializedTopology;
 
 typedef struct PJRT_TopologyDescription PJRT_TopologyDescription;
 
+typedef struct PLUGIN_Profiler PLUGIN_Profiler;
+
+typedef struct PLUGIN_Profiler_Error PLUGIN_Profiler_Error;
+
 typedef struct XLA_FFI_Error XLA_FFI_Error;
 
 typedef struct XLA_FFI_Future XLA_FFI_Future;
@@ -2482,6 +2486,52 @@ typedef struct PJRT_Layouts_Extension {
   PJRT_Function_PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args PJRT_Layouts_PJRT_Executable_GetOutputLayouts;
   PJRT_Function_PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args PJRT_Layouts_PJRT_Executable_GetParameterLayouts;
 } PJRT_Layouts_Extension;
+
+typedef struct PLUGIN_Profiler_Error *(*PLUGIN_Profiler_Function_c_void)(void *args);
+
+typedef struct PLUGIN_Profiler_Create_Args {
+  size_t struct_size;
+  const char *options;
+  size_t options_size;
+  struct PLUGIN_Profiler *profiler;
+} PLUGIN_Profiler_Create_Args;
+
+typedef struct PLUGIN_Profiler_Error *(*PLUGIN_Profiler_Function_PLUGIN_Profiler_Create_Args)(struct PLUGIN_Profiler_Create_Args *args);
+
+typedef struct PLUGIN_Profiler_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+} PLUGIN_Profiler_Args;
+
+typedef struct PLUGIN_Profiler_Error *(*PLUGIN_Profiler_Function_PLUGIN_Profiler_Args)(struct PLUGIN_Profiler_Args *args);
+
+typedef struct PLUGIN_Profiler_CollectData_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+  uint8_t *buffer;
+  size_t buffer_size_in_bytes;
+} PLUGIN_Profiler_CollectData_Args;
+
+typedef struct PLUGIN_Profiler_Error *(*PLUGIN_Profiler_Function_PLUGIN_Profiler_CollectData_Args)(struct PLUGIN_Profiler_CollectData_Args *args);
+
+typedef struct PLUGIN_Profiler_Api {
+  size_t struct_size;
+  void *reserved;
+  void (*error_destroy)(void *args);
+  void (*error_message)(void *args);
+  PLUGIN_Profiler_Function_c_void error_get_code;
+  PLUGIN_Profiler_Function_PLUGIN_Profiler_Create_Args create;
+  PLUGIN_Profiler_Function_PLUGIN_Profiler_Args destroy;
+  PLUGIN_Profiler_Function_PLUGIN_Profiler_Args start;
+  PLUGIN_Profiler_Function_PLUGIN_Profiler_Args stop;
+  PLUGIN_Profiler_Function_PLUGIN_Profiler_CollectData_Args collect_data;
+} PLUGIN_Profiler_Api;
+
+typedef struct PJRT_Profiler_Extension {
+  struct PJRT_Extension_Base base;
+  struct PLUGIN_Profiler_Api *profiler_api;
+  int64_t traceme_context_id;
+} PJRT_Profiler_Extension;
 
 typedef struct PJRT_Shardings_PJRT_Executable_ParameterShardings_Args {
   size_t struct_size;
