@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pjrt_cpu::kernels::base::FloatMode;
 use pjrt_cpu::{Error, ErrorKind};
@@ -31,7 +31,7 @@ pub struct Interpreter {
 }
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
-static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Whether an exception has been kept that the present call has not yet given way to.
@@ -43,13 +43,15 @@ thread_local! {
 /// The functions are those of the interpreter in this process.
 pub unsafe fn attach(interpreter: Interpreter, main_thread: u64) {
     INTERPRETER.get_or_init(|| interpreter);
-    MAIN_THREAD.store(main_thread, Ordering::Relaxed);
+    MAIN_THREAD.store(main_thread as usize, Ordering::Relaxed);
 }
 
 /// The interpreter, if this is its main thread.
 fn on_main_thread() -> Option<&'static Interpreter> {
     // SAFETY: the function needs no lock.
-    INTERPRETER.get().filter(|python| unsafe { (python.thread_ident)() } as u64 == MAIN_THREAD.load(Ordering::Relaxed))
+    INTERPRETER
+        .get()
+        .filter(|python| unsafe { (python.thread_ident)() } as usize == MAIN_THREAD.load(Ordering::Relaxed))
 }
 
 pub fn is_main_thread() -> bool {

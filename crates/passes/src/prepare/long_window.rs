@@ -41,7 +41,7 @@ pub(super) fn by_scans(
             (input, *dim) = (folded, WindowDim::UNIT);
         }
     }
-    let rest = (input != operands[0]).then(|| Op::ReduceWindow(rest.into()))?;
+    let rest = (input != operands[0]).then(|| Op::ReduceWindow(rest))?;
     Some(builder.push_inferred(rest, &[input, initial], reduction.regions.clone(), &[])[0])
 }
 

@@ -3,6 +3,7 @@
 //! Each of the client's threads has a queue for each device that it uses, so what runs at once when it is called
 //! synchronously still does. A queue has a thread that takes its runs in order, and ends with that when it has been idle.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -231,11 +232,11 @@ impl Queues {
 
     /// Makes a queue and starts its thread, unless it has them.
     pub fn open(&mut self, key: Key) -> std::io::Result<()> {
-        if !self.all.contains_key(&key) {
+        if let Entry::Vacant(place) = self.all.entry(key) {
             stop_at_exit();
             let builder = std::thread::Builder::new().name(format!("pjrt-run-{}", key.1)).stack_size(STACK_BYTES);
             builder.spawn(move || serve(key))?;
-            self.all.insert(key, Queue { runs: VecDeque::new(), arrival: Arc::default() });
+            place.insert(Queue { runs: VecDeque::new(), arrival: Arc::default() });
         }
         Ok(())
     }

@@ -146,7 +146,9 @@ impl Board {
                 waiter.pause();
             }
         }
-        job.into_first_panic().into_iter().for_each(|panic| resume_unwind(panic));
+        if let Some(panic) = job.into_first_panic() {
+            resume_unwind(panic);
+        }
     }
 
     /// Gives an errand to an idle helper, or gives it back.
