@@ -12,6 +12,8 @@ use crate::classify::{Class, classify};
 
 /// The product waits for its last step, and keeps its operands alive meanwhile. So that must be near.
 const FARTHEST_STEP: usize = 24;
+/// The library finishes a row at a time. A loop fusion is faster on rows that do not fill a vector.
+const SHORTEST_ROW: usize = 16;
 
 /// A dot fusion that holds a product and its finish. Its operands are the factors, the bias and the residual.
 pub struct Finished<'a> {
@@ -136,7 +138,9 @@ impl Finder<'_> {
 /// The computation with such fusions, or `None` if there are none. What they replace stays behind, dead.
 pub(crate) fn absorb(computation: &Computation, target: Target) -> Result<Option<Computation>> {
     let instructions = computation.instructions();
-    let is_wanted = |own: &Instruction| is_product(own) && own.shape().element == ElementType::F32;
+    let is_wanted = |own: &Instruction| {
+        is_product(own) && own.shape().element == ElementType::F32 && own.shape().dims.last() >= Some(&SHORTEST_ROW)
+    };
     if !instructions.iter().any(is_wanted) {
         return Ok(None);
     }

@@ -11,6 +11,8 @@ use crate::forms::monoid;
 /// The taps for each element of the input from which scans are faster: along rows, and across them.
 const FEWEST_TAPS_ALONG: usize = 192;
 const FEWEST_TAPS_ACROSS: usize = 32;
+/// A scan across shorter rows waits for each in turn, and is no faster than one along a row.
+const SHORTEST_ROW: usize = 64;
 /// The largest padded input. It is held three times.
 const MOST_BYTES: usize = 8 << 20;
 
@@ -53,7 +55,7 @@ fn fold_axis(
     outputs: usize,
 ) -> Option<Value> {
     let shape = builder.shape(input).clone();
-    let fewest = if shape.strides()[axis] < 8 { FEWEST_TAPS_ALONG } else { FEWEST_TAPS_ACROSS };
+    let fewest = if shape.strides()[axis] < SHORTEST_ROW { FEWEST_TAPS_ALONG } else { FEWEST_TAPS_ACROSS };
     let last_start = outputs.checked_sub(1)?.checked_mul(dim.stride)?;
     let is_plain = dim.base_dilation == 1 && dim.window_dilation == 1 && dim.low.unsigned_abs() <= MOST_BYTES as u64;
     let block = dim.size.checked_sub(1).filter(|&block| is_plain && block >= fewest - 1)?;
