@@ -1,9 +1,8 @@
-//! Dot products, beside the `matrixmultiply` crate when there is one thread.
+//! Dot products.
 
 mod operands;
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use pjrt_cpu_benches::{Bench, median_seconds};
+use pjrt_cpu_benches::Bench;
 use pjrt_cpu_kernels_dot::Element::{self, *};
 use pjrt_cpu_kernels_dot::{Dot, DotDimensions, Layout};
 
@@ -76,19 +75,6 @@ fn strides([_, m, n, k]: [usize; 4], order: &str) -> [[usize; 2]; 2] {
     [if order.starts_with('t') { [1, m] } else { [k, 1] }, if order.ends_with('t') { [1, k] } else { [n, 1] }]
 }
 
-/// The seconds that `matrixmultiply` takes.
-fn baseline(sizes: [usize; 4], order: &str, lhs: &[f32], rhs: &[f32], result: &mut [f32]) -> f64 {
-    let [_, m, n, k] = sizes;
-    let [[a_row, a_column], [b_row, b_column]] = strides(sizes, order).map(|pair| pair.map(|stride| stride as isize));
-    median_seconds(|| {
-        for ((a, b), c) in lhs.chunks(m * k).zip(rhs.chunks(k * n)).zip(result.chunks_mut(m * n)) {
-            let (a, b, c, c_row) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n as isize);
-            // SAFETY: each chunk is a dense matrix of these sizes.
-            unsafe { matrixmultiply::sgemm(m, k, n, 1., a, a_row, a_column, b, b_row, b_column, 0., c, c_row, 1) };
-        }
-    })
-}
-
 fn measure(bench: &Bench, name: &str, (_, element, sizes, order): Case) {
     let [batch, m, n, k] = sizes;
     let result_element = match element {
@@ -111,12 +97,7 @@ fn measure(bench: &Bench, name: &str, (_, element, sizes, order): Case) {
     let work = || dot.run(&bench.threads, &lhs, &rhs, &mut result).unwrap();
     let (word, step_operations) = operands::word_and_operations(element);
     let operations = step_operations * batch * m * n * k;
-    print!("{}", bench.row(name, work, operations, word, bytes));
-    if element == F32 && bench.threads.count() == 1 {
-        let seconds = baseline(sizes, order, cast_slice(&lhs), cast_slice(&rhs), cast_slice_mut(&mut result));
-        print!("   matrixmultiply {:>5.1} GFLOP/s", operations as f64 / seconds / 1e9);
-    }
-    println!();
+    println!("{}", bench.row(name, work, operations, word, bytes));
 }
 
 fn main() {

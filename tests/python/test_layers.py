@@ -64,3 +64,46 @@ def test_windows_over_images_whose_features_come_last(image, stride, padding):
     sums = np.einsum("nhwcij,ijc->nhwc", windows(x, (3, 3), stride, padding, 0), w)
     assert_array_equal(filtered, np.maximum(sums + w[0, 0], 0))
     assert_array_equal(pooled, windows(x, (3, 3), stride, padding, -np.inf).max((4, 5)))
+
+
+@pytest.mark.parametrize("are_constants", [False, True])
+@pytest.mark.parametrize(
+    ("image", "wide", "taps", "stride", "padding"),
+    [
+        ((1, 56, 50, 24), 144, 3, 1, "SAME"),
+        ((1, 112, 64, 16), 96, 3, 2, "SAME"),
+        ((3, 28, 28, 32), 192, 5, 1, "SAME"),
+        ((2, 66, 40, 20), 100, 3, 1, "VALID"),
+        ((1, 83, 40, 16), 128, 3, 2, [(2, 0), (1, 1)]),
+    ],
+)
+def test_a_block_that_runs_in_bands_has_the_results_of_its_layers(image, wide, taps, stride, padding, are_constants):
+    shapes = (1, 1, image[3], wide), (wide,), (taps, taps, 1, wide), (wide, image[3])
+    x, weights = whole_numbers(*image), [whole_numbers(*shape) for shape in shapes]
+
+    def block(x, expand, bias, depthwise, project):
+        y = jax.nn.relu6(lax.conv_general_dilated(x, expand, (1, 1), "SAME", None, None, NHWC) + bias)
+        y = lax.conv_general_dilated(y, depthwise, (stride, stride), padding, None, None, NHWC, wide) - bias
+        y = (y * (y > 0)) @ project
+        return y + x if y.shape == x.shape else y
+
+    # An export has its constants in the program.
+    found = (
+        jax.export.export(jax.jit(lambda x: block(x, *weights)))(x).call(x)
+        if are_constants
+        else jax.jit(block)(x, *weights)
+    )
+    assert_array_equal(found, block(jnp.asarray(x), *weights))
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_loop_whose_weights_are_packed_once(is_transposed):
+    inputs, w = whole_numbers(20, 9, 256), whole_numbers(256, 256)
+
+    def step(state, x):
+        return (state @ (w.T if is_transposed else w) + x) % 5
+
+    expected = inputs[0]
+    for x in inputs:
+        expected = step(expected, x)
+    assert_array_equal(jax.jit(lambda xs: lax.scan(lambda s, x: (step(s, x), None), xs[0], xs)[0])(inputs), expected)

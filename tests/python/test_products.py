@@ -163,3 +163,11 @@ def test_a_few_complex_vectors_times_a_large_matrix(formula, shapes):
     rng = np.random.default_rng(0)
     a, b = ((rng.integers(-5, 6, shape) + 1j * rng.integers(-5, 6, shape)).astype(np.complex64) for shape in shapes)
     np.testing.assert_array_equal(jax.numpy.einsum(formula, a, b), np.einsum(formula, a, b))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("product", [lambda a: a.conj().T @ a, lambda a: a @ a.conj().T, lambda a: a.T @ a])
+def test_a_matrix_times_its_own_transpose(product, dtype):
+    parts = np.random.default_rng(0).integers(-3, 4, (2, 300, 270))
+    a = (parts[0] + 1j * parts[1] if dtype == "c8" else parts[0]).astype(dtype)
+    np.testing.assert_array_equal(jax.jit(product)(a), product(a))

@@ -4,7 +4,7 @@ use pjrt_cpu_ir::{Computation, ElementType, Instruction, Op, Shape, Value};
 
 use pjrt_cpu_passes::cost::operation_cost;
 use pjrt_cpu_passes::dot_route::{self, Route};
-use pjrt_cpu_passes::forms::{REGISTER_ELEMENTS, SHUFFLED_BYTES, SHUFFLED_ROW, library_scans};
+use pjrt_cpu_passes::forms::{REGISTER_ELEMENTS, SHORT_ROW, SHUFFLED_BYTES, SHUFFLED_ROW, library_scans};
 use pjrt_cpu_target::Target;
 
 /// A reduction of more elements than this for each result gets a loop nest of its own.
@@ -87,7 +87,9 @@ fn moves_rows(result: &Shape, permutation: &[usize]) -> bool {
     let real_axes = permutation.iter().zip(&result.dims).filter(|(_, size)| **size > 1);
     let (Some(read), Some(written)) = (real_axes.clone().max(), real_axes.clone().next_back()) else { return false };
     // Shuffles take apart or join short rows, if the next axis is the other side's contiguous one.
-    let is_split = *read.1 <= SHUFFLED_ROW && real_axes.clone().filter(|&axis| axis != read).max() == Some(written);
+    // Generated code widens bytes first, so the library is faster on all but their shortest rows.
+    let longest_split = if result.element.size() == 1 { SHORT_ROW } else { SHUFFLED_ROW };
+    let is_split = *read.1 <= longest_split && real_axes.clone().filter(|&axis| axis != read).max() == Some(written);
     let is_joined = *written.1 <= SHUFFLED_ROW && real_axes.clone().nth_back(1) == Some(read);
     result.count() > INLINE_TRANSPOSE && read != written && !is_split && !is_joined
 }

@@ -84,7 +84,9 @@ impl Finder<'_> {
     fn is_stored(&self, position: usize) -> bool {
         self.users[position].iter().any(|&user| match self.computation.instructions().get(user) {
             Some(own) if own.op == Op::Reshape => self.is_stored(user),
-            Some(own) => is_product(own) || matches!(own.op, Op::ReduceWindow(_) | Op::Fusion(FusionKind::Dot)),
+            Some(own) => {
+                is_product(own) || matches!(own.op, Op::ReduceWindow(_) | Op::RowTiles(_) | Op::Fusion(FusionKind::Dot))
+            }
             None => true,
         })
     }

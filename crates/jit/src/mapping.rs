@@ -4,6 +4,9 @@ use std::ptr::NonNull;
 
 use crate::{Error, Result};
 
+/// Bytes that share an aligned block of this size can all be read if one of them can, on any system.
+pub const SMALLEST_PAGE: usize = 4096;
+
 /// Pages that were filled once, and can now be read and run but not written.
 #[derive(Debug)]
 pub struct Mapping {

@@ -350,6 +350,11 @@ impl Builder {
         value
     }
 
+    /// How many values there are so far.
+    pub fn value_count(&self) -> usize {
+        self.kernel.value_types.len()
+    }
+
     /// Adds a [`Statement::Poll`].
     pub fn poll(&mut self, status: Index) {
         self.push(Statement::Poll(status));

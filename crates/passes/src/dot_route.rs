@@ -1,10 +1,13 @@
 //! The one place that decides how each dot runs, and says why. The simplifier, the rewrites that prepare for fusion and
 //! fusion itself all ask here.
 
-use pjrt_cpu_ir::{Computation, Convolution, Dims, DotDims, ElementType, Instruction, Op, Shape, Value};
+use pjrt_cpu_ir::{
+    BinaryOp, Computation, Convolution, Dims, DotDims, ElementType, Instruction, Op, Shape, UnaryOp, Value,
+};
 use pjrt_cpu_target::Target;
 
 use crate::forms::{SHORT_ROW, SHUFFLED_BYTES};
+use crate::prepare::Ragged;
 
 /// A product with at most this many multiplications is cheaper than a library call.
 const INLINE_PRODUCTS: usize = 64;
@@ -14,17 +17,13 @@ const INLINE_MATRIX_ELEMENTS: usize = 8192;
 const INLINE_DEPTH: usize = 16;
 /// The largest operand of an inner product that is transposed to match the other. The library is slower, but needs no copy.
 const MOST_TRANSPOSED_BYTES: usize = 24 << 20;
-/// Narrower blocks of a symmetric product would spend more on packing than they save.
-pub(crate) const FEWEST_MIRRORED_ROWS: usize = 192;
-/// A shorter sum costs too little beside the copies that join the blocks.
-const SHORTEST_MIRRORED_SUM: usize = 384;
-/// The blocks take about as much memory as the result, which may have so many bytes and a share of the matrix's.
-const MIRRORED_BYTES: usize = 16 << 20;
-const MIRRORED_SHARE: usize = 8;
+/// A symmetric product with fewer rows or a shorter sum gains too little to go without the views of other dots.
+const FEWEST_MIRRORED_ROWS: usize = 128;
+const SHORTEST_MIRRORED_SUM: usize = 128;
 /// If an element is in more products, it pays to make it `bf16`, for pairs of those multiply twice as fast.
 const MOST_BF16_USES: usize = 16;
-/// More complex vectors fill the library's tiles.
-const FEW_COMPLEX_VECTORS: usize = 4;
+/// More complex vectors repay the library's turned copy of the matrix.
+const FEW_COMPLEX_VECTORS: usize = 64;
 /// The most taps that generated code unrolls.
 const MOST_DEPTHWISE_TAPS: usize = 9;
 
@@ -35,8 +34,10 @@ pub enum Route {
     Elementwise,
     /// As a reduction that never stores this operand, a matrix.
     Reduction(usize),
-    /// As dots for the blocks on and below the diagonal, and copies for the rest.
+    /// As a call that computes one triangle, and copies the other.
     Mirrored,
+    /// As dots of the rows that each group's mask leaves.
+    Ragged,
     /// As a real product of the parts of a few complex vectors and of this operand, a matrix.
     Parts(usize),
     /// As part of a fusion.
@@ -53,7 +54,8 @@ impl std::fmt::Display for Route {
         f.write_str(match self {
             Self::Elementwise => "elementwise work",
             Self::Reduction(_) => "a reduction",
-            Self::Mirrored => "library calls for one triangle",
+            Self::Mirrored => "a library call for one triangle",
+            Self::Ragged => "library calls for the rows of each group",
             Self::Parts(_) => "a library call on real and imaginary parts",
             Self::Generated => "generated code",
             Self::Library => "a library call",
@@ -67,7 +69,8 @@ pub fn route(computation: &Computation, uses: &[usize], product: &Instruction, t
     let [lhs, rhs] = [0, 1].map(|k| computation.shape(product.operands[k]));
     (elementwise_route(dims, rhs, product.shape()))
         .or_else(|| reduction_route(computation, uses, product, dims, target))
-        .or_else(|| mirrored_route(product, dims, lhs))
+        .or_else(|| Ragged::of(computation, product, dims).map(|_| (Route::Ragged, "a mask puts its rows in groups")))
+        .or_else(|| mirrored_route(computation, product, dims, target))
         .or_else(|| parts_route(dims, [lhs, rhs], product.shape()))
         .unwrap_or_else(|| kernel_route(computation, product, target))
 }
@@ -124,14 +127,30 @@ fn is_computed_for_one(computation: &Computation, uses: &[usize], mut value: Val
     uses[value.instruction()] == 1 && maker.op.is_elementwise() && !is_widening(computation, maker)
 }
 
-fn mirrored_route(dot: &Instruction, dims: &DotDims, matrix: &Shape) -> Option<Decision> {
+/// The array that is both factors of a dot, one of them perhaps conjugated.
+pub fn sole_factor(computation: &Computation, dot: &Instruction) -> Option<Value> {
+    let (Op::Dot(_), &[lhs, rhs]) = (&dot.op, &dot.operands[..]) else { return None };
+    let inside = |value: Value, op: Op, k: usize| {
+        Some(computation.definition(value)).filter(|own| own.op == op).map(|own| own.operands[k])
+    };
+    let conjugated = |value: Value| {
+        let [re, im] = [0, 1].map(|k| inside(value, Op::Binary(BinaryOp::Complex), k));
+        let whole = inside(inside(im?, Op::Unary(UnaryOp::Negate), 0)?, Op::Unary(UnaryOp::Imag), 0)?;
+        inside(re?, Op::Unary(UnaryOp::Real), 0).filter(|&own| own == whole)
+    };
+    [(lhs, rhs), (rhs, lhs)]
+        .into_iter()
+        .find(|&(own, other)| own == other || conjugated(other) == Some(own))
+        .map(|own| own.0)
+}
+
+fn mirrored_route(computation: &Computation, dot: &Instruction, dims: &DotDims, target: Target) -> Option<Decision> {
+    let matrix = computation.shape(sole_factor(computation, dot)?);
     let &[axis] = &dims.lhs_free(matrix)[..] else { return None };
-    let is_symmetric = dot.operands[0] == dot.operands[1]
-        && (&dims.lhs_batch, &dims.lhs_contracting) == (&dims.rhs_batch, &dims.rhs_contracting);
-    let depth: usize = matrix.sizes_of(&dims.lhs_contracting).iter().product();
-    let is_large = depth >= SHORTEST_MIRRORED_SUM && matrix.dims[axis] >= FEWEST_MIRRORED_ROWS;
-    let fits = dot.shape().bytes() <= MIRRORED_BYTES + matrix.bytes() / MIRRORED_SHARE;
-    (is_symmetric && is_large && fits).then_some((Route::Mirrored, "it multiplies a large matrix by its own transpose"))
+    let is_symmetric = (&dims.lhs_batch, &dims.lhs_contracting) == (&dims.rhs_batch, &dims.rhs_contracting);
+    let is_large = depth(computation, dot) >= SHORTEST_MIRRORED_SUM && matrix.dims[axis] >= FEWEST_MIRRORED_ROWS;
+    (is_symmetric && is_large && kernel_route(computation, dot, target).0 == Route::Library)
+        .then_some((Route::Mirrored, "it multiplies a large matrix by its own transpose"))
 }
 
 fn parts_route(dims: &DotDims, operands: [&Shape; 2], result: &Shape) -> Option<Decision> {

@@ -131,7 +131,7 @@ impl Program {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         let Plan { main, argument_sizes, result_sizes, result_alignments, donors, .. } = plan;
         let mut constants = Memory::new(plan.constant_bytes)?;
-        plan.constants.iter().for_each(|&(offset, bytes)| constants[offset..][..bytes.len()].copy_from_slice(bytes));
+        plan.constants.iter().try_for_each(|constant| routines.store(constant, &mut constants[constant.offset..]))?;
         let has = |is_of_kind: fn(&Action) -> bool| main.thunks.iter().any(|thunk| thunk.has(&is_of_kind));
         let outlook = Outlook {
             cycles: Estimate::of(&main.thunks).span,

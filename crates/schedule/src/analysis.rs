@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use pjrt_cpu_codegen::InPlace;
-use pjrt_cpu_ir::{Computation, Op, RowTiles, Value};
+use pjrt_cpu_ir::{Computation, Literal, Op, RowTiles, Value};
 
 use crate::kernels::Fusion;
 use crate::library::Needs;
@@ -15,7 +15,8 @@ pub(crate) enum Work<'c> {
     /// A copy of the operand's bytes from this offset on.
     Extract(usize),
     Fusion(&'c Fusion),
-    Library(Needs),
+    /// With the constant that it packs, if any.
+    Library(Needs, Option<&'c Literal>),
     While,
     Case,
     Tiles(&'c RowTiles),
@@ -138,6 +139,21 @@ impl<'c> Analysis<'c> {
     pub(crate) fn passed_parameter(&self, result: usize) -> Option<usize> {
         let root = &self.values[self.whole_root(self.computation.results()[result])?];
         root.origin.filter(|_| matches!(root.sharing, Sharing::Given))
+    }
+
+    /// The constant that a value is, if it has one use, and the numbers of the values that hold it on the way.
+    pub(crate) fn sole_constant(&self, mut value: Value) -> Option<(&'c Literal, Vec<usize>)> {
+        let mut numbers = Vec::new();
+        while self.facts(value).uses == 1 {
+            numbers.push(self.number(value));
+            let definition = self.computation.definition(value);
+            match &definition.op {
+                Op::Constant(literal) => return Some((literal, numbers)),
+                Op::Reshape => value = definition.operands[0],
+                _ => break,
+            }
+        }
+        None
     }
 
     pub(crate) fn link_values(&mut self) {

@@ -17,7 +17,7 @@ impl<'c> Compiler<'_, 'c> {
         }
         let mut analysis = Analysis::new(computation);
         for position in 0..computation.instructions().len() {
-            let (work, sharings) = self.classify(&analysis, position, threads)?;
+            let (work, sharings) = self.classify(&mut analysis, position, threads)?;
             analysis.work.push(work);
             for (number, sharing) in analysis.results_of(position).zip(sharings) {
                 analysis.values[number].sharing = sharing;
@@ -32,7 +32,7 @@ impl<'c> Compiler<'_, 'c> {
     /// An instruction's work, and the sharing of its results. Those left out share nothing.
     fn classify(
         &mut self,
-        analysis: &Analysis<'c>,
+        analysis: &mut Analysis<'c>,
         position: usize,
         threads: usize,
     ) -> Result<(Work<'c>, Vec<Sharing>)> {
@@ -65,16 +65,33 @@ impl<'c> Compiler<'_, 'c> {
             ),
             _ => match view_offset(computation, instruction) {
                 Some(offset) => (Work::None, vec![Sharing::View { operand: 0, offset }]),
-                None => {
-                    let is_read = analysis.values[analysis.results_of(position)].iter().map(|facts| facts.uses > 0);
-                    let operands = instruction.operands.iter().map(|&operand| computation.shape(operand)).collect();
-                    let site = Site { instruction, operands, is_read: is_read.collect(), is_serial: threads == 1 };
-                    let needs = self.library.prepare(site).map_err(|error| error.context(instruction.describe()))?;
-                    let sharings = needs.in_place.iter().cloned().map(Sharing::from).collect();
-                    (Work::Library(needs), sharings)
-                }
+                None => self.library_work(analysis, position, threads)?,
             },
         })
+    }
+
+    fn library_work(
+        &mut self,
+        analysis: &mut Analysis<'c>,
+        position: usize,
+        threads: usize,
+    ) -> Result<(Work<'c>, Vec<Sharing>)> {
+        let computation = analysis.computation;
+        let instruction = &computation.instructions()[position];
+        let weights = instruction.operands.get(1).and_then(|&operand| analysis.sole_constant(operand));
+        let site = Site {
+            instruction,
+            operands: instruction.operands.iter().map(|&operand| computation.shape(operand)).collect(),
+            is_read: analysis.values[analysis.results_of(position)].iter().map(|facts| facts.uses > 0).collect(),
+            is_serial: threads == 1,
+            owns_weights: weights.is_some(),
+        };
+        let needs = self.library.prepare(site).map_err(|error| error.context(instruction.describe()))?;
+        let (weights, holders) = weights.filter(|_| needs.packed.is_some()).unzip();
+        // The packed weights take the constant's place.
+        holders.into_iter().flatten().for_each(|number| analysis.values[number].bytes = 0);
+        let sharings = needs.in_place.iter().cloned().map(Sharing::from).collect();
+        Ok((Work::Library(needs, weights), sharings))
     }
 }
 

@@ -28,11 +28,12 @@ mod streams;
 mod thunk;
 mod verify;
 
+pub use constants::Constant;
 pub use cost::Estimate;
 pub use kernels::Kernels;
 pub use label::Label;
 pub use layout::{ALIASING_PERIOD, ALIGNMENT, STAGGER, STAGGERED_BYTES};
-pub use library::{Library, Needs, Site};
+pub use library::{Library, Needs, Packed, Site};
 pub use pjrt_cpu_codegen::InPlace;
 pub use planner::{Options, Plan, plan};
 pub use thunk::{

@@ -13,6 +13,8 @@ pub struct Site<'a> {
     pub is_read: Vec<bool>,
     /// Whether it will run on one thread, as it does inside most row tiles.
     pub is_serial: bool,
+    /// Whether the second operand is a constant that nothing else reads.
+    pub owns_weights: bool,
 }
 
 /// A prepared routine, and the memory that it needs.
@@ -25,6 +27,17 @@ pub struct Needs {
     pub in_place: Vec<InPlace>,
     /// Whether it must run on the run's own thread, and at its place in the order of all thunks.
     pub is_ordered: bool,
+    /// The form in which it takes the weights that it owns, if not as they are.
+    pub packed: Option<Packed>,
+}
+
+/// Weights that a routine packs once, in place of the constant itself.
+#[derive(Clone, Copy)]
+pub struct Packed {
+    /// The first routine that packs in this way.
+    pub packer: usize,
+    /// Their size.
+    pub bytes: usize,
 }
 
 /// Who prepares routines.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Analysis;
 use crate::buffers::{Access, Binding, Buffers};
-use crate::constants::Constants;
+use crate::constants::{Constant, Constants};
 use crate::donation::pair_donors;
 use crate::gather::gather_ahead;
 use crate::kernels::Kernels;
@@ -48,8 +48,8 @@ pub struct Plan<'c> {
     pub donors: Vec<Option<usize>>,
     /// The size of the block of constants.
     pub constant_bytes: usize,
-    /// Each constant, with its offset in that block.
-    pub constants: Vec<(usize, &'c [u8])>,
+    /// What is in that block.
+    pub constants: Vec<Constant<'c>>,
 }
 
 /// Plans a fused computation. `donations` has an entry for each parameter, or none at all.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Computation, Error, FusionKind, Instruction, Op, Result};
+use pjrt_cpu_ir::{Computation, Error, FusionKind, Instruction, Literal, Op, Result};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Analysis, Facts, Sharing, Work};
-use crate::buffers::{Access, CONSTANTS, EMPTY};
+use crate::buffers::{Access, EMPTY};
 use crate::cost::{self, Estimate};
 use crate::kernels::Fusion;
 use crate::label::Label;
@@ -111,12 +111,7 @@ impl<'c> Planner<'_, '_, 'c> {
         let bytes = facts.bytes;
         match (&placed.instruction.op, &facts.sharing) {
             _ if bytes == 0 => return EMPTY,
-            (Op::Constant(literal), _) => {
-                return Span {
-                    place: Place { base: CONSTANTS, offset: self.compiler.constants.offset_of(literal) },
-                    bytes,
-                };
-            }
+            (Op::Constant(literal), _) => return self.compiler.constants.span_of(literal, None),
             (_, &Sharing::View { operand, offset }) => {
                 return Span { place: placed.operands[operand].place.plus(offset), bytes };
             }
@@ -171,8 +166,9 @@ impl<'c> Planner<'_, '_, 'c> {
                 return Ok(());
             }
             Work::Fusion(fusion) => self.kernel_calls(fusion, placed),
-            Work::Library(needs) => {
-                vec![(self.library_call(needs, placed), cost::library(computation, placed.instruction, self.target))]
+            &Work::Library(ref needs, weights) => {
+                let estimate = cost::library(computation, placed.instruction, self.target);
+                vec![(self.library_call(needs, weights, placed), estimate)]
             }
             Work::While => vec![self.repeat(placed)?],
             Work::Case => vec![self.case(placed)?],
@@ -219,8 +215,11 @@ impl<'c> Planner<'_, '_, 'c> {
         actions
     }
 
-    fn library_call(&mut self, needs: &Needs, placed: &Placed<'_, 'c>) -> Action {
+    fn library_call(&mut self, needs: &Needs, weights: Option<&'c Literal>, placed: &Placed<'_, 'c>) -> Action {
         let mut operands = placed.operands.clone();
+        if let Some(weights) = weights {
+            operands[1] = self.compiler.constants.span_of(weights, needs.packed);
+        }
         for (result, facts) in placed.facts.iter().enumerate() {
             if let Some(operand) = facts.sharing.updated().or_else(|| placed.donor(result)) {
                 operands[operand] = EMPTY;

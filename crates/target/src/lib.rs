@@ -166,6 +166,11 @@ impl Target {
         }
     }
 
+    /// The bytes of a row of a dot's tile, whose six rows of sums leave a quarter of the registers for the operands.
+    pub const fn panel_bytes(self) -> usize {
+        self.vector_bytes() * self.vector_registers() / 8
+    }
+
     /// The number of vector registers.
     pub const fn vector_registers(self) -> usize {
         match (self.architecture, self.isa) {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Target, Threads};
 
 use crate::axes::{Axis, Offsets, Pointers};
+use crate::convert::Turn;
 use crate::finish::Ending;
 use crate::grouped::{Grouping, Regrouping, has_even_rows, regroup};
 use crate::layout::Buffer;
@@ -15,7 +16,7 @@ use crate::problem::Problem;
 use crate::product::{Choice, Product, Types};
 use crate::sign_correction::SignCorrection;
 use crate::subnormals::{LeastExponent, stays_normal};
-use crate::{Element, Error, convert};
+use crate::{Conjugate, Element, Error, Packing, convert};
 
 /// The cycles to convert an element of an operand and read it back.
 const CONVERSION_CYCLES: f64 = 0.25;
@@ -26,7 +27,7 @@ const SCAN_CYCLES: f64 = 0.05;
 enum Preparation {
     /// To this type.
     Widen(Element),
-    QuarterTurn,
+    QuarterTurn(Turn),
     Regroup(Box<Regrouping>),
     /// The operand itself, whose pairs of `bf16` are words, or a copy if it starts within a word.
     Pairs,
@@ -38,7 +39,7 @@ impl Preparation {
     fn cycles(&self, operand: Buffer) -> f64 {
         match self {
             Preparation::Pairs | Preparation::Rows => operand.elements() as f64 * SCAN_CYCLES,
-            Preparation::QuarterTurn => operand.bytes as f64 * CONVERSION_CYCLES / 2.0,
+            Preparation::QuarterTurn(_) => operand.bytes as f64 * CONVERSION_CYCLES / 2.0,
             Preparation::Regroup(regrouping) => regrouping.cycles(),
             Preparation::Widen(_) => operand.elements() as f64 * CONVERSION_CYCLES,
         }
@@ -49,7 +50,7 @@ impl Preparation {
         match self {
             Preparation::Rows => 0,
             Preparation::Pairs => operand.bytes,
-            Preparation::QuarterTurn => 2 * operand.bytes,
+            Preparation::QuarterTurn(_) => 2 * operand.bytes,
             Preparation::Regroup(regrouping) => regrouping.bytes(),
             Preparation::Widen(sum) => operand.elements() * sum.size(),
         }
@@ -69,7 +70,12 @@ pub struct Lowering {
 
 impl Lowering {
     /// The cheapest way. `buffers` must hold the problems, and no two problems may share a result.
-    pub fn new(target: Target, buffers: [Buffer; 3], problems: &[Problem]) -> Result<Lowering, Error> {
+    pub fn new(
+        target: Target,
+        buffers: [Buffer; 3],
+        problems: &[Problem],
+        conjugate: Conjugate,
+    ) -> Result<Lowering, Error> {
         let [lhs, rhs, out] = buffers.map(|buffer| buffer.element);
         let sum = if lhs == Element::S8 { rhs } else { lhs }.widened();
         let joins = |element: Element| element.widened() == sum || (element, sum) == (Element::S8, Element::F32);
@@ -77,7 +83,8 @@ impl Lowering {
         let is_served = joins(lhs) && joins(rhs) && if sum == Element::F32 { out.widened() == sum } else { out == sum };
         let kernels = Kernels::of(target.isa, sum.real()).filter(|_| is_served).ok_or_else(unsupported)?;
         if sum != sum.real() {
-            let ways = [false, true].map(|turns_lhs| Self::complex(target, kernels, buffers, problems, turns_lhs));
+            let ways =
+                [false, true].map(|turns_lhs| Self::complex(target, kernels, buffers, problems, turns_lhs, conjugate));
             return cheapest(ways).ok_or_else(unsupported);
         }
         let widened = Self::cheapest_widened(target, kernels, buffers, problems).ok_or_else(unsupported)?;
@@ -87,6 +94,20 @@ impl Lowering {
             }
             _ => Ok(widened),
         }
+    }
+
+    /// The way with a packed right operand, whose first panel the problems describe.
+    pub fn paneled(
+        target: Target,
+        [lhs, _, out]: [Buffer; 3],
+        packing: &Packing,
+        problems: &[Problem],
+    ) -> Option<Self> {
+        let rhs = packing.buffer();
+        let kernels =
+            Kernels::of(target.isa, rhs.element).filter(|_| [lhs.element, out.element] == [rhs.element; 2])?;
+        let choose = |problem: &Problem| Choice::paneled(target, problem.clone(), kernels, packing.panel_step());
+        Some(Self::plain(target, [lhs, rhs, out], [None, None], problems.iter().map(choose).collect::<Option<_>>()?))
     }
 
     /// Tries to widen every narrow operand first, and to leave each in turn for the microkernels to widen.
@@ -166,6 +187,7 @@ impl Lowering {
         buffers: [Buffer; 3],
         problems: &[Problem],
         turns_lhs: bool,
+        conjugate: Conjugate,
     ) -> Option<Self> {
         let (real, part) = (kernels.element, kernels.word() as isize);
         let choose = |problem: &Problem| {
@@ -174,7 +196,12 @@ impl Lowering {
             problem.columns.push(Axis::new(2, 0, part, part));
             Choice::new(target, &problem.swapped_if(turns_lhs), kernels, Types { lhs: real, rhs: real, out: real })
         };
-        let preparations = [turns_lhs, !turns_lhs].map(|turns| turns.then_some(Preparation::QuarterTurn));
+        let turn = match conjugate {
+            Conjugate::Neither => Turn::Plain,
+            _ if (conjugate == Conjugate::Left) == turns_lhs => Turn::Conjugated,
+            _ => Turn::Backwards,
+        };
+        let preparations = [turns_lhs, !turns_lhs].map(|turns| turns.then_some(Preparation::QuarterTurn(turn)));
         Some(Self::plain(target, buffers, preparations, problems.iter().map(choose).collect::<Option<_>>()?))
     }
 
@@ -310,7 +337,7 @@ impl Contraction {
         };
         Ok(Some(match preparation {
             &Preparation::Widen(sum) => convert::widen(cx.threads, [element, sum], operand)?,
-            Preparation::QuarterTurn => convert::with_quarter_turn(cx.threads, element, operand)?,
+            &Preparation::QuarterTurn(turn) => convert::with_quarter_turn(cx.threads, element, turn, operand)?,
             Preparation::Regroup(regrouping) => regrouping.words(cx, operand, least)?,
             Preparation::Pairs | Preparation::Rows => {
                 least.include_in_parallel(cx, operand);

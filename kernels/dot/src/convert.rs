@@ -43,20 +43,41 @@ pub fn widen(threads: &Threads, [element, sum]: [Element; 2], from: &[u8]) -> Re
     Ok(words)
 }
 
-/// An array of complex numbers, followed by the same array times i.
-pub fn with_quarter_turn(threads: &Threads, element: Element, from: &[u8]) -> Result<Scratch<u8>, OutOfMemory> {
-    fn turn<T: Neg<Output = T>>([re, im]: [T; 2]) -> [T; 2] {
-        [-im, re]
+/// What meets the real parts of the other operand, and what its imaginary ones, in place of `b`.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    /// `b` and `ib`.
+    Plain,
+    /// The same for the conjugate of `b`.
+    Conjugated,
+    /// `b` and `-ib`, which conjugates the other operand.
+    Backwards,
+}
+
+/// An array of complex numbers, followed by the same array after a quarter turn.
+pub fn with_quarter_turn(
+    threads: &Threads,
+    element: Element,
+    turn: Turn,
+    from: &[u8],
+) -> Result<Scratch<u8>, OutOfMemory> {
+    fn fill<T: Pod + Neg<Output = T>>(turn: Turn, is_turned: bool, from: &[u8], to: &mut [u8]) {
+        match (turn, is_turned) {
+            (Turn::Plain | Turn::Backwards, false) => to.copy_from_slice(from),
+            (Turn::Plain, true) => map(from, to, |[re, im]: [T; 2]| [-im, re]),
+            (Turn::Backwards, true) => map(from, to, |[re, im]: [T; 2]| [im, -re]),
+            (Turn::Conjugated, false) => map(from, to, |[re, im]: [T; 2]| [re, -im]),
+            (Turn::Conjugated, true) => map(from, to, |[re, im]: [T; 2]| [im, re]),
+        }
     }
-    let mut planes = Scratch::new(2 * from.len())?;
+    let fill = if element == Element::C64 { fill::<f32> } else { fill::<f64> };
+    let (mut planes, chunk_bytes) = (Scratch::new(2 * from.len())?, chunk_len(threads) * element.size());
     let (plain, turned) = planes.split_at_mut(from.len());
-    let chunk_bytes = chunk_len(threads) * element.size();
-    let source = |index: usize, to: &[u8]| &from[index * chunk_bytes..][..to.len()];
-    threads.for_each_chunk(plain, chunk_bytes, |index, to| to.copy_from_slice(source(index, to)));
-    threads.for_each_chunk(turned, chunk_bytes, |index, to| match element {
-        Element::C64 => map(source(index, to), to, turn::<f32>),
-        _ => map(source(index, to), to, turn::<f64>),
-    });
+    for (plane, is_turned) in [(plain, false), (turned, true)] {
+        threads.for_each_chunk(plane, chunk_bytes, |index, to| {
+            fill(turn, is_turned, &from[index * chunk_bytes..][..to.len()], to);
+        });
+    }
     Ok(planes)
 }
 

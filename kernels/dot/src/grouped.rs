@@ -1,15 +1,19 @@
 //! Operands rewritten so that each word holds several steps of the sum, which one instruction multiplies.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
 use crate::Element;
-use crate::axes::{Axes, Axis, Offsets, count, is_dense, make_dense};
+use crate::axes::{Axes, Axis, count, is_dense, make_dense};
 use crate::convert::chunk_len;
 use crate::problem::Problem;
 use crate::subnormals::LeastExponent;
 
 const WORD: usize = 4;
+/// A dense run is copied in blocks of so many elements. Its last block goes on into what later runs overwrite.
+const BLOCK: usize = 16;
 
 /// What a word holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,8 +67,8 @@ pub fn regroup(
     grouped.depth = vec![Axis::new(count(&original.depth).div_ceil(grouping.steps()), 0, 0, 0)];
     let regroupings = [0, 1].map(|side| {
         let (element, is_left, stays) = (elements[side], side == 0, left_in_rows == Some(side));
-        let is_inner = |axes: &[Axis]| axes.last().is_some_and(|axis| axis.stride.lhs == element.size() as isize);
-        let free_is_inner = is_inner(&original.rows) && !is_inner(&original.depth);
+        let step = |axes: &[Axis]| axes.last().map_or(usize::MAX, |axis| axis.stride.lhs.unsigned_abs());
+        let free_is_inner = step(&original.rows) < step(&original.depth);
         let regrouping = (!stays && (grouping != Grouping::Bf16Pairs || !is_paired(&original))).then(|| {
             let Problem { batch, rows, depth, origin, .. } = &mut grouped;
             let [inner, outer] = if free_is_inner { [rows, depth] } else { [depth, rows] };
@@ -107,13 +111,12 @@ fn is_paired(problem: &Problem) -> bool {
 impl Regrouping {
     /// About how long it takes to make the new array.
     pub fn cycles(&self) -> f64 {
-        const RUN_CYCLES: f64 = 40.0;
+        const RUN_CYCLES: f64 = 12.0;
         let (runs, steps) = if self.free_is_inner { (&self.free, self.grouping.steps()) } else { (&self.depth, 1) };
-        let is_dense = runs.inner.stride.lhs == self.element.size() as isize;
-        // What does not fill a vector goes one element at a time.
-        let each = if is_dense { 0.25 + (runs.inner.size % 16) as f64 / runs.inner.size as f64 } else { 2.0 };
+        let (size, is_dense) = (runs.inner.size, runs.inner.stride.lhs == self.element.size() as isize);
+        let run = if is_dense { 0.12 * size.next_multiple_of(BLOCK) as f64 } else { 1.5 * size as f64 };
         let elements = self.batch.len as f64 * self.free.len as f64 * self.depth.len as f64;
-        elements * (each + RUN_CYCLES / (runs.inner.size * steps) as f64)
+        elements * (run + RUN_CYCLES / steps as f64) / size as f64
     }
 
     /// The size of the new array.
@@ -150,71 +153,110 @@ impl Regrouping {
         let mut words = Scratch::new([self.batch.len, lines, line_len].into_iter().fold(WORD, usize::saturating_mul))?;
         let (from, chunk_lines) = (cast_slice::<u8, From>(from), chunk_len(cx.threads).div_ceil(line_len.max(1)));
         cx.threads.for_each_chunk(&mut words, chunk_lines * line_len * WORD, |chunk, to| {
-            let lines_here = cast_slice_mut::<u8, To>(to).chunks_mut(line_len * GROUP);
-            for (index, line) in (chunk * chunk_lines..).zip(lines_here) {
-                let matrix = self.origin + self.batch.locate(index / lines).0.lhs;
-                cx.isa.vectorize(
-                    #[inline(always)]
-                    || {
-                        if self.free_is_inner {
-                            return self.interleave::<_, _, GROUP>(from, matrix, index % lines, line, convert);
+            cx.isa.vectorize(
+                #[inline(always)]
+                || {
+                    let (mut to, mut index) = (cast_slice_mut::<u8, To>(to), chunk * chunk_lines);
+                    while !to.is_empty() {
+                        let (matrix, first) = (self.origin + self.batch.locate(index / lines).0.lhs, index % lines);
+                        let own = first..lines.min(first + to.len() / (line_len * GROUP));
+                        match self.free_is_inner {
+                            true => self.interleave::<_, _, GROUP>(from, matrix, own.clone(), to, convert),
+                            false => self.copy_rows(from, matrix, own.clone(), to, line_len * GROUP, convert),
                         }
-                        let (steps, padding) = line.split_at_mut(self.depth.len);
-                        gather(from, matrix + self.free.locate(index % lines).0.lhs, &self.depth, steps, convert);
-                        padding.fill(To::zeroed());
-                    },
-                );
-            }
+                        (to, index) = (&mut to[own.len() * line_len * GROUP..], index + own.len());
+                    }
+                },
+            );
             least.inspect(|least| least.include(cx.isa, to));
         });
         Ok(words)
     }
 
-    /// Fills `line` with one group of steps for each free index.
+    /// Writes a line for each of some groups of steps, with that group for each free index.
     #[inline(always)]
     fn interleave<From: Pod, To: Pod, const GROUP: usize>(
         &self,
         from: &[From],
         matrix: isize,
-        group: usize,
-        line: &mut [To],
-        convert: impl Fn(From) -> To,
+        groups: Range<usize>,
+        to: &mut [To],
+        convert: impl Fn(From) -> To + Copy,
     ) {
-        let real_steps = GROUP.min(self.depth.len - group * GROUP);
-        let steps: [Offsets; GROUP] =
-            std::array::from_fn(|step| self.depth.locate(group * GROUP + step.min(real_steps - 1)).0);
-        let mut words = line.as_chunks_mut::<GROUP>().0;
-        for (start, run) in self.free.runs(0..self.free.len) {
-            let mut rows = [from; GROUP];
-            for (row, step) in rows.iter_mut().zip(steps) {
-                *row = &from[(matrix + start.lhs + step.lhs) as usize / size_of::<From>()..][..run.size];
+        let (mut words, mut depth) =
+            (to.as_chunks_mut::<GROUP>().0, self.depth.walk(groups.start * GROUP..self.depth.len));
+        for _ in groups {
+            let (real_steps, mut steps) = (GROUP.min(depth.len()), [matrix; GROUP]);
+            for step in &mut steps {
+                *step += depth.next().map_or(0, |step| step.lhs);
             }
-            let (now, later) = words.split_at_mut(run.size);
-            for index in 0..run.size {
-                for step in 0..GROUP {
-                    now[index][step] = convert(rows[step][index]);
+            for (start, run) in self.free.runs(0..self.free.len) {
+                copy_run(from, steps.map(|step| step + start.lhs), run, words, convert);
+                let now;
+                (now, words) = words.split_at_mut(run.size);
+                if real_steps < GROUP {
+                    now.iter_mut().for_each(|word| word[real_steps..].fill(To::zeroed()));
                 }
             }
-            if real_steps < GROUP {
-                now.iter_mut().for_each(|word| word[real_steps..].fill(To::zeroed()));
+        }
+    }
+
+    /// Writes a line of `len` elements for each of some free indices, with all their steps.
+    #[inline(always)]
+    fn copy_rows<From: Pod, To: Pod>(
+        &self,
+        from: &[From],
+        matrix: isize,
+        rows: Range<usize>,
+        mut to: &mut [To],
+        len: usize,
+        convert: impl Fn(From) -> To + Copy,
+    ) {
+        for row in self.free.walk(rows) {
+            for (start, run) in self.depth.runs(0..self.depth.len) {
+                copy_run(from, [matrix + row.lhs + start.lhs], run, to.as_chunks_mut().0, convert);
+                to = &mut to[run.size..];
             }
-            words = later;
+            let padding;
+            (padding, to) = to.split_at_mut(len - self.depth.len);
+            padding.iter_mut().for_each(|step| *step = To::zeroed());
         }
     }
 }
 
-/// Fills `to` with the elements that `axes` walk from the offset `origin`.
+/// Fills the start of `to` with the elements of runs that have these offsets, side by side. What follows gets any contents.
 #[inline(always)]
-fn gather<From: Pod, To>(from: &[From], origin: isize, axes: &Axes, mut to: &mut [To], convert: impl Fn(From) -> To) {
-    let index = |offset: isize| offset as usize / size_of::<From>();
-    for (start, run) in axes.runs(0..axes.len) {
-        let (now, later) = to.split_at_mut(run.size);
-        let start = origin + start.lhs;
-        if run.stride.lhs == size_of::<From>() as isize {
-            now.iter_mut().zip(&from[index(start)..]).for_each(|(to, &from)| *to = convert(from));
-        } else {
-            now.iter_mut().zip(0..).for_each(|(to, step)| *to = convert(from[index(start + step * run.stride.lhs)]));
+fn copy_run<From: Pod, To, const RUNS: usize>(
+    from: &[From],
+    starts: [isize; RUNS],
+    run: Axis,
+    to: &mut [[To; RUNS]],
+    convert: impl Fn(From) -> To,
+) {
+    let (index, mut done) = (|offset: isize| offset as usize / size_of::<From>(), 0);
+    if run.stride.lhs == size_of::<From>() as isize {
+        let mut rows = [&[][..]; RUNS];
+        for (row, start) in rows.iter_mut().zip(starts) {
+            *row = from[index(start)..].as_chunks::<BLOCK>().0;
         }
-        to = later;
+        let blocks = to.as_chunks_mut::<BLOCK>().0;
+        let count = rows.iter().fold(blocks.len().min(run.size.div_ceil(BLOCK)), |count, row| count.min(row.len()));
+        for (at, block) in blocks[..count].iter_mut().enumerate() {
+            let mut sources = [[From::zeroed(); BLOCK]; RUNS];
+            for (source, row) in sources.iter_mut().zip(rows) {
+                *source = row[at];
+            }
+            for (lane, word) in block.iter_mut().enumerate() {
+                for step in 0..RUNS {
+                    word[step] = convert(sources[step][lane]);
+                }
+            }
+        }
+        done = run.size.min(count * BLOCK);
+    }
+    for (word, at) in to[done..run.size].iter_mut().zip(done as isize..) {
+        for step in 0..RUNS {
+            word[step] = convert(from[index(starts[step] + at * run.stride.lhs)]);
+        }
     }
 }

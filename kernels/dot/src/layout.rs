@@ -95,6 +95,12 @@ impl Layout {
         axes
     }
 
+    /// The dimensions of another array, in the order of memory of those of this one that they are paired with.
+    pub(crate) fn order_of(&self, [own, theirs]: [&[usize]; 2]) -> Vec<usize> {
+        let partner = |axis: usize| Some(theirs[own.iter().position(|&own| own == axis)?]);
+        self.nesting().into_iter().filter_map(partner).collect()
+    }
+
     /// The same elements, with the dimensions renumbered in the order of memory.
     pub(crate) fn nested(&self) -> Layout {
         let (sizes, strides) = self.nesting().into_iter().map(|axis| (self.sizes[axis], self.strides[axis])).unzip();

@@ -27,10 +27,13 @@ mod convert;
 mod dot;
 mod error;
 mod finish;
+mod gram;
 mod grouped;
 mod layout;
 mod method;
 mod micro;
+mod operation;
+mod packing;
 mod padding;
 mod partition;
 mod pieces;
@@ -46,7 +49,9 @@ pub use conv::{Convolution, ConvolutionDimensions, Window};
 pub use dot::{Dot, DotDimensions};
 pub use error::Error;
 pub use finish::Finish;
+pub use gram::{Conjugate, Gram};
 pub use layout::{Element, Layout};
+pub use packing::Packing;
 
 /// Receives each finished run of consecutive results, on the thread that computed it and while it is in
 /// that thread's cache: the index of its first element, and its bytes. Each result is in exactly one run.

@@ -38,7 +38,7 @@ impl SignCorrection {
 
     /// About how long it takes.
     pub fn cycles(&self) -> f64 {
-        self.excess.cycles() + self.results.len as f64 * (0.25 + 25.0 / self.results.inner.size as f64)
+        self.excess.cycles() + self.results.len as f64 * (0.25 + 18.0 / self.results.inner.size as f64)
     }
 
     /// # Safety
@@ -54,21 +54,21 @@ impl SignCorrection {
             *at.out.cast::<i32>() = (*at.out.cast::<i32>()).wrapping_sub(*at.lhs.cast());
         };
         for_each_chunk(cx.threads, self.results.len, &|chunk| {
-            for (start, run) in self.results.runs(chunk) {
-                // With constant strides the loop vectorizes.
-                const DENSE: Offsets = Offsets { lhs: 4, rhs: 0, out: 4 };
-                let first = at + start;
-                cx.isa.vectorize(
-                    #[inline(always)]
-                    move || {
+            // With constant strides the loop vectorizes.
+            const DENSE: Offsets = Offsets { lhs: 4, rhs: 0, out: 4 };
+            cx.isa.vectorize(
+                #[inline(always)]
+                || {
+                    for (start, run) in self.results.runs(chunk) {
+                        let first = at + start;
                         if run.stride == DENSE {
                             (0..run.size).for_each(|index| subtract(first + DENSE * index));
                         } else {
                             (0..run.size).for_each(|index| subtract(first + run.stride * index));
                         }
-                    },
-                );
-            }
+                    }
+                },
+            );
         });
         Ok(())
     }

@@ -116,3 +116,22 @@ fn a_huge_prime_number_of_rows_compiles_in_time() {
     );
     assert_eq!(executable.unwrap().results()[0].shape.dims[..], [1099511627791]);
 }
+
+#[test]
+fn packed_weights_take_the_place_of_their_constant() {
+    let (columns, depth) = (1000, 300);
+    let row =
+        |column: usize| format!("{{{}}}", Vec::from_iter((0..depth).map(|k| ((column + k) % 7).to_string())).join(","));
+    let hlo = format!(
+        "ENTRY main {{
+  x = f32[16,{depth}] parameter(0)
+  w = f32[{columns},{depth}] constant({{{}}})
+  ROOT y = f32[16,{columns}] dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{1}}\n}}",
+        Vec::from_iter((0..columns).map(row)).join(",")
+    );
+    let executable = compile(&hlo).unwrap();
+    assert!(executable.memory_stats().constant_bytes < 4 * (columns + 16) * depth);
+    let ones = pjrt_cpu::Array::from_vec(&[16, depth], vec![1f32; 16 * depth]).unwrap();
+    let sums = (0..16 * columns).map(|at| (0..depth).map(|k| ((at % columns + k) % 7) as f32).sum::<f32>());
+    assert_eq!(executable.run([&ones]).unwrap()[0].as_slice::<f32>().unwrap(), Vec::from_iter(sums));
+}

@@ -1,7 +1,7 @@
 //! Each stage can be seen, and follows the machine that it is for.
 
 use pjrt_cpu::ir::{BinaryOp, Computation};
-use pjrt_cpu::{Builder, ElementType, Pass, Shape, Stage, Target};
+use pjrt_cpu::{Builder, ElementType, Format, Pass, Program, Shape, Stage, Target};
 
 use crate::{backend, backend_with};
 
@@ -85,4 +85,34 @@ fn the_verifier_names_the_pass_that_broke_a_program() {
     });
     let error = breaking.compile(centred_product(16_384)).unwrap_err();
     assert!(error.message().contains("row_tiles made a malformed program"), "{error}");
+}
+
+#[test]
+fn masked_attention_ragged_dots_and_depthwise_blocks_take_their_routes() {
+    let attention = "max { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] maximum(a, b) }
+        ENTRY main {
+          q = f32[2048,16] parameter(0) k = f32[2048,16] parameter(1) mask = pred[2048,2048] parameter(2)
+          scores = f32[2048,2048] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+          low = f32[] constant(-inf) filling = f32[2048,2048] broadcast(low), dimensions={}
+          kept = f32[2048,2048] select(mask, scores, filling)
+          top = f32[2048] reduce(kept, low), dimensions={1}, to_apply=max
+          tops = f32[2048,2048] broadcast(top), dimensions={0}
+          less = f32[2048,2048] subtract(kept, tops) weights = f32[2048,2048] exponential(less)
+          ROOT y = f32[2048,16] dot(weights, k), lhs_contracting_dims={1}, rhs_contracting_dims={0} }";
+    let ragged = "ENTRY main {
+          x = f32[256,64] parameter(0) w = f32[4,64,64] parameter(1) groups = pred[4,256] parameter(2)
+          mask = pred[4,256,64] broadcast(groups), dimensions={0,1} rows = f32[4,256,64] broadcast(x), dimensions={1,2}
+          zero = f32[] constant(0) zeros = f32[4,256,64] broadcast(zero), dimensions={}
+          masked = f32[4,256,64] select(mask, rows, zeros)
+          ROOT y = f32[256,64] dot(masked, w), lhs_contracting_dims={0,2}, rhs_contracting_dims={0,1} }";
+    let block = "ENTRY main {
+          x = f32[4,96,96,96] parameter(0) taps = f32[3,3,1,96] parameter(1) w = f32[96,24] parameter(2)
+          y = f32[4,96,96,96] convolution(x, taps), window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f,
+              feature_group_count=96
+          ROOT z = f32[4,96,96,24] dot(y, w), lhs_contracting_dims={3}, rhs_contracting_dims={0} }";
+    for (text, sign) in [(attention, "case"), (ragged, "while"), (block, "row_tiles")] {
+        let program = Program::new(Format::HloText, format!("HloModule test\n{text}"));
+        let plan = backend().plan_for(program, Target::avx512_server()).unwrap();
+        assert!(plan.contains(sign), "{plan}");
+    }
 }

@@ -26,6 +26,7 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         found.ok_or_else(|| Error::internal("a loop has lost its batch"))?;
     let (mut b, operand_count) = (Builder::new(), member.parameters().len());
     let share = (b.index(IndexOp::Begin), b.index(IndexOp::End));
+    let whole = (b.index_const(0), b.index_const(size as i64));
     let lanes = Lanes { first: b.begin_for_lanes(), count: size };
     let place = |b: &mut Builder, buffer: usize| {
         let pointer = b.index(IndexOp::Buffer(buffer));
@@ -56,12 +57,14 @@ pub(crate) fn lower(region: &Computation) -> Result<Lowered> {
         let fits = |&(operand, own): &(usize, &Shape)| stride.is_some() && strides[operand] == stride && own == shape;
         in_place.push(InPlace::May(member.parameter_shapes().enumerate().filter(fits).map(|fit| fit.0).collect()));
     }
-    b.end_for_lanes(lanes.first, share.0, share.1);
+    let writes_rows = owners.iter().zip(&strides[operand_count..]).any(|own| matches!(own, (Some(_), Some(1))));
+    let item_alignment = if writes_rows && b.value_count() < LIGHT_TRIP { SHARE_OF_ROWS } else { SHARE };
+    // A batch that is never shared has constant bounds, and so can take all its lanes in one pass.
+    let (start, end) = if size <= item_alignment { whole } else { share };
+    b.end_for_lanes(lanes.first, start, end);
     let kernel = b.finish(size);
     let steps = (kernel.value_types.len() as u64).saturating_mul(likely_trips(member.definition(member.results()[0])));
     let cycles = steps.saturating_mul(size.div_ceil(SHARE) as u64);
-    let writes_rows = owners.iter().zip(&strides[operand_count..]).any(|own| matches!(own, (Some(_), Some(1))));
-    let item_alignment = if writes_rows && kernel.value_types.len() < LIGHT_TRIP { SHARE_OF_ROWS } else { SHARE };
     Ok(Lowered {
         stages: vec![Stage { kernel, items: size, item_alignment, cycles, polls: true }],
         scratch_bytes: 0,

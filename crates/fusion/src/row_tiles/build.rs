@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::axes::{AxisCut, Cut, operand_cuts, tile_dims};
 use super::grow::Group;
+use super::runs::{self, Terms};
 use super::{Step, Survey};
 use crate::classify::Class;
 use crate::parallel_axes::cut_to;
@@ -42,6 +43,10 @@ fn results_of<'a>(survey: &Survey<'a>, position: usize) -> impl Iterator<Item = 
     (0..survey.instruction(position).shapes.len()).map(move |k| Value::new(position, k))
 }
 
+fn terms(survey: &Survey, group: &Group, member: usize) -> Option<Terms> {
+    group.sums.contains(&member).then(|| Terms::of(survey.computation, survey.instruction(member), group.tiles))?
+}
+
 struct Outer {
     builder: Builder,
     made: FxHashMap<Value, Value>,
@@ -61,10 +66,16 @@ impl Outer {
             let (region, operands) = Inner::region(survey, group, &results)?;
             let operand_steps = operands.iter().map(|operand| operand.step).collect();
             let values: Values = operands.iter().map(|operand| self.made[&operand.value]).collect();
-            let shapes = results.iter().map(|&result| survey.computation.shape(result).clone()).collect();
-            let op = Op::RowTiles(Box::new(RowTiles { count: group.tiles, operand_steps }));
+            let tiles = RowTiles { count: group.tiles, operand_steps };
+            let shapes = results.iter().map(|&result| survey.computation.shape(result).clone());
             self.builder.set_location(survey.instruction(last).location.clone());
-            self.made.extend(results.into_iter().zip(self.builder.try_push(op, &values, vec![region], shapes)?));
+            let made = if group.sums.is_empty() {
+                self.builder.try_push(Op::RowTiles(Box::new(tiles)), &values, vec![region], shapes.collect())?
+            } else {
+                let terms = results.iter().map(|result| terms(survey, group, result.instruction()));
+                runs::add(&mut self.builder, &tiles, &region, &values, &shapes.zip(terms).collect::<Vec<_>>())?
+            };
+            self.made.extend(results.into_iter().zip(made));
         }
         repeated.into_iter().for_each(|member| self.copy(survey, member));
         Ok(())
@@ -162,7 +173,13 @@ impl<'a> Inner<'a> {
         let mut inner = Self { survey, tiles, builder, index, operands, parts, wholes };
         let mut made = FxHashMap::default();
         for &member in group.members.iter().filter(|member| needed.contains(member)) {
-            let values = inner.member(survey.instruction(member), &made)?;
+            let values = match (survey.instruction(member), terms(survey, group, member)) {
+                (dot, Some(Terms { cuts, shape, .. })) => {
+                    let operands = inner.operands_of(dot, cuts, &made);
+                    Values::from_slice(&[inner.builder.push(dot.op.clone(), &operands, shape)])
+                }
+                (instruction, None) => inner.member(instruction, &made)?,
+            };
             made.extend(results_of(survey, member).zip(values));
         }
         let body = inner.builder.finish(&results.iter().map(|result| made[result]).collect::<Values>())?;
@@ -179,9 +196,7 @@ impl<'a> Inner<'a> {
         let Some((cuts, dims)) = cuts.zip(tile_dims(&instruction.shape().dims, self.tiles)) else {
             return Err(Error::internal(format!("{} cannot be cut into tiles", instruction.describe())));
         };
-        self.builder.set_location(instruction.location.clone());
-        let operand = |(value, cut): (&Value, Cut)| made.get(value).copied().unwrap_or_else(|| self.part(*value, cut));
-        let operands: Values = instruction.operands.iter().zip(cuts).map(operand).collect();
+        let operands = self.operands_of(instruction, cuts, made);
         let shapes = instruction.shapes.iter().map(|shape| Shape::new(shape.element, &dims)).collect();
         self.builder.try_push(
             cut_to(self.survey.computation, instruction, &dims),
@@ -189,6 +204,12 @@ impl<'a> Inner<'a> {
             instruction.regions.clone(),
             shapes,
         )
+    }
+
+    fn operands_of(&mut self, instruction: &Instruction, cuts: Vec<Cut>, made: &FxHashMap<Value, Value>) -> Values {
+        self.builder.set_location(instruction.location.clone());
+        let operand = |(value, cut): (&Value, Cut)| made.get(value).copied().unwrap_or_else(|| self.part(*value, cut));
+        instruction.operands.iter().zip(cuts).map(operand).collect()
     }
 
     /// This tile's part of a value from outside.

@@ -4,6 +4,8 @@ use pjrt_cpu_ir::{Computation, Instruction, Op, Shape, Value};
 use rustc_hash::FxHashSet;
 
 use super::axes::{Cut, operand_cuts, tile_dims};
+use super::runs::Terms;
+use super::scores::LARGE_BYTES;
 use super::{Step, Survey};
 use crate::classify::Class;
 use pjrt_cpu_passes::forms::SHORT_ROW;
@@ -27,6 +29,8 @@ pub(super) struct Group {
     pub tiles: usize,
     /// Their positions, in order.
     pub members: Vec<usize>,
+    /// The members that are dots of whose sums each tile gives a term. No member reads those.
+    pub sums: Vec<usize>,
 }
 
 /// Whether an instruction reduces an array that is too large for the cache, other than within short rows.
@@ -46,8 +50,11 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
     let leading = &input.dims[..*axes.iter().min()?];
     let rows: usize = leading.iter().product();
     let row_bytes = input.bytes() / rows;
-    let grow =
-        |tiles, takes_dots| Growth { survey, tiles, takes_dots, members: FxHashSet::default() }.run(window, seed);
+    let grow = |tiles, takes_dots| {
+        let with = |sums| Growth { survey, tiles, takes_dots, members: FxHashSet::default(), sums }.run(window, seed);
+        let summed = || with_sums(survey, window, tiles, input.count(), &with);
+        (takes_dots && input.bytes() >= LARGE_BYTES).then(summed).flatten().unwrap_or_else(|| with(Vec::new()))
+    };
     // Tiles are for the first-level cache, or for the second if a dot makes or reads them.
     let with_dots = fewest_tiles(leading, (survey.target.caches.l2_tile() / 2 / row_bytes).max(DOT_ROWS))
         .filter(|&tiles| rows / tiles >= DOT_ROWS / 4)
@@ -61,6 +68,49 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
         (input.bytes() / tiles >= SMALLEST_TILE)
             .then(|| grow(tiles, false))
             .filter(|group| rereads(survey, group, instruction.shape().count()))
+    })
+}
+
+/// The group with the dots that sum over the tiles of its arrays of so many elements, if it has any and can take them.
+fn with_sums(
+    survey: &Survey,
+    window: &[Step],
+    tiles: usize,
+    count: usize,
+    grow: &dyn Fn(Vec<usize>) -> Group,
+) -> Option<Group> {
+    let terms = |dot: usize| Terms::of(survey.computation, survey.instruction(dot), tiles);
+    let large = |dot: usize| {
+        Some(survey.instruction(dot).operands[terms(dot)?.large])
+            .filter(|&own| survey.computation.shape(own).count() == count)
+    };
+    let singles = window.iter().filter_map(|step| if let &Step::Single(own) = step { Some(own) } else { None });
+    let mut sums: Vec<usize> = singles.filter(|&own| survey.is_library_dot(own) && large(own).is_some()).collect();
+    while !sums.is_empty() {
+        let group = grow(sums.clone());
+        let is_member = |own: usize| group.members.contains(&own);
+        sums.retain(|&dot| is_member(dot) && large(dot).is_some_and(|own| is_member(own.instruction())));
+        let counted = |dot: &usize| Some(terms(*dot)?.count);
+        let first_count = sums.first().and_then(counted);
+        sums.retain(|dot| counted(dot) == first_count);
+        if sums.len() == group.sums.len() {
+            return Some(group).filter(|group| !needs_itself(survey, window, group));
+        }
+    }
+    None
+}
+
+/// Whether a member reads what is there only after all the tiles.
+fn needs_itself(survey: &Survey, window: &[Step], group: &Group) -> bool {
+    let members: FxHashSet<usize> = group.members.iter().copied().collect();
+    let mut later: FxHashSet<usize> = group.sums.iter().copied().collect();
+    window.iter().any(|step| {
+        let reads = |set: &FxHashSet<usize>| survey.sources(step).any(|source| set.contains(&source));
+        let (is_member, reads_later) = (step.positions().iter().any(|own| members.contains(own)), reads(&later));
+        if !is_member && (reads_later || reads(&members)) {
+            later.extend(step.positions());
+        }
+        is_member && reads_later
     })
 }
 
@@ -92,12 +142,13 @@ struct Growth<'a> {
     tiles: usize,
     takes_dots: bool,
     members: FxHashSet<usize>,
+    sums: Vec<usize>,
 }
 
 impl Growth<'_> {
     fn run(mut self, window: &[Step], seed: usize) -> Group {
         if self.cuts(seed).is_none() {
-            return Group { tiles: self.tiles, members: Vec::new() };
+            return Group { tiles: self.tiles, members: Vec::new(), sums: self.sums };
         }
         self.members.insert(seed);
         // What depends on the group without being part of it has to run later, and so has all that depends on that.
@@ -106,11 +157,17 @@ impl Growth<'_> {
             let reads = |set: &FxHashSet<usize>| self.survey.sources(step).any(|source| set.contains(&source));
             let (reads_member, reads_later) = (reads(&self.members), reads(&later));
             match step {
+                &Step::Single(position) if self.sums.contains(&position) => later.extend([position]),
                 &Step::Single(position) if reads_member && !reads_later && self.follows_members(position) => {
                     self.members.insert(position);
                 }
                 _ if reads_member || reads_later => later.extend(step.positions()),
                 _ => {}
+            }
+        }
+        for dot in self.sums.clone() {
+            if self.follows_members(dot) {
+                self.members.insert(dot);
             }
         }
         for step in window.iter().rev() {
@@ -121,7 +178,7 @@ impl Growth<'_> {
             }
         }
         let members = window.iter().flat_map(Step::positions).copied().filter(|member| self.members.contains(member));
-        Group { tiles: self.tiles, members: members.collect() }
+        Group { tiles: self.tiles, members: members.collect(), sums: self.sums }
     }
 
     /// The cuts of an instruction's operands, if it may be a member.
@@ -134,7 +191,10 @@ impl Growth<'_> {
         if is_too_large(position) || instruction.operands.iter().any(|operand| is_too_large(operand.instruction())) {
             return None;
         }
-        let cuts = operand_cuts(self.survey.computation, instruction, self.tiles)?;
+        let cuts = match self.sums.contains(&position) {
+            true => Terms::of(self.survey.computation, instruction, self.tiles)?.cuts,
+            false => operand_cuts(self.survey.computation, instruction, self.tiles)?,
+        };
         (!self.survey.is_library_dot(position) || self.takes_dots && self.suits_dot(instruction, &cuts)).then_some(cuts)
     }
 

@@ -6,6 +6,9 @@
 mod axes;
 mod build;
 mod grow;
+mod masked;
+mod runs;
+mod scores;
 
 use pjrt_cpu_ir::{Computation, Instruction, Op, Result};
 use pjrt_cpu_target::Target;
@@ -16,6 +19,8 @@ use crate::classify::{Class, classify};
 use crate::expanded;
 use crate::lifetimes::{Delay, Lifetimes};
 use grow::Group;
+pub(crate) use masked::skip_masked_columns;
+pub(crate) use scores::recompute_scores;
 
 /// How many steps before and after a reduction may join it, which keeps the search linear.
 const REACH: usize = 160;

@@ -1,5 +1,6 @@
 //! The only way to make a computation. It checks each instruction as it is added.
 
+mod idioms;
 mod ops;
 
 use smallvec::SmallVec;

@@ -319,6 +319,8 @@ pub const MUL_LOW_HALVES: Family = all(VEX_Vpmuludq_xmm_xmm_xmmm128, EVEX_Vpmulu
 // Shuffles.
 pub const SHUFFLE_WORDS: Family = all(VEX_Vpshufd_xmm_xmmm128_imm8, EVEX_Vpshufd_xmm_k1z_xmmm128b32_imm8);
 pub const SHUFFLE_BYTES: Family = all(VEX_Vpshufb_xmm_xmm_xmmm128, EVEX_Vpshufb_xmm_k1z_xmm_xmmm128);
+pub const PACK_TO_16: Family = all(VEX_Vpackusdw_xmm_xmm_xmmm128, INVALID);
+pub const PACK_TO_8: Family = all(VEX_Vpackuswb_xmm_xmm_xmmm128, INVALID);
 pub const SHUFFLE_BLOCKS: Family = wide(INVALID, EVEX_Vshufi64x2_ymm_k1z_ymm_ymmm256b64_imm8);
 pub const PERMUTE: Family = wide(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_ymm_k1z_ymm_ymmm256b32);
 pub const PERMUTE_TWO: Family = all(INVALID, EVEX_Vpermt2d_xmm_k1z_xmm_xmmm128b32);

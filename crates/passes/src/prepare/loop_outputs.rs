@@ -24,6 +24,11 @@ pub(super) fn leave_unset(builder: &mut Builder, repeat: &Instruction, given: &[
     Ok((operands[..] != *given).then_some(operands))
 }
 
+/// The trips of a loop that counts from zero to a constant.
+pub(super) fn known_trips(builder: &Builder, repeat: &Instruction, operands: &[Value]) -> Option<i128> {
+    Count::of(builder, repeat, operands).map(|count| count.trips)
+}
+
 fn parameter_uses(region: &Computation) -> Vec<usize> {
     let mut uses = vec![0; region.parameters().len()];
     for &value in region.instructions().iter().flat_map(|instruction| &instruction.operands).chain(region.results()) {

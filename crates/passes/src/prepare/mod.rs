@@ -7,9 +7,9 @@ mod long_window;
 mod loop_matrices;
 mod loop_outputs;
 mod loop_state;
+mod ragged;
 mod scan;
 mod select_and_scatter;
-mod symmetric;
 mod tiny_linalg;
 mod updates;
 
@@ -19,6 +19,7 @@ use pjrt_cpu_ir::{Builder, Computation, Instruction, Op, Region, Result, Scatter
 use pjrt_cpu_target::Target;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::ragged::Ragged;
 use self::scan::Scan;
 use crate::dot_route::{Route, route};
 use crate::forms::SHORT_ROW;
@@ -59,9 +60,11 @@ impl Preparer<'_> {
                     Route::Reduction(matrix) => self.rewrites.attempt(Pass::ReduceComputedMatrices, || {
                         Some(computed_matrix::reduce(&mut builder, dims, &operands, matrix))
                     }),
-                    Route::Mirrored => self.rewrites.attempt(Pass::MirrorSymmetricDots, || {
-                        Some(symmetric::mirror(&mut builder, dims, operands[0], instruction.shape().element))
-                    }),
+                    Route::Ragged if has_thunks => self.rewrites.try_attempt(Pass::MultiplyGroups, || {
+                        let multiply =
+                            |own: Ragged| own.multiply(&mut builder, |value| map.get(value), instruction.shape());
+                        Ragged::of(computation, instruction, dims).map(multiply).transpose()
+                    })?,
                     Route::Parts(matrix) if has_thunks => self.rewrites.attempt(Pass::SplitComplexVectors, || {
                         Some(complex_parts::multiply(&mut builder, dims, &operands, matrix, instruction.shape()))
                     }),
@@ -179,8 +182,8 @@ impl Preparer<'_> {
         if !is_thunk_loop {
             return Ok(builder.copy(&self.with_regions(instruction, true)?, operands));
         }
-        let transposed = || loop_matrices::transpose_once(builder, instruction, operands, self.target);
-        let repeat = rewrites.try_attempt(Pass::TransposeLoopMatrices, transposed)?;
+        let rearranged = || loop_matrices::rearrange_once(builder, instruction, operands, self.target);
+        let repeat = rewrites.try_attempt(Pass::TransposeLoopMatrices, rearranged)?;
         let repeat = repeat.unwrap_or_else(|| Instruction { operands: operands.into(), ..instruction.clone() });
         let repeat = self.with_regions(&repeat, true)?;
         let rotated = rewrites.try_attempt(Pass::RotateLoops, || loop_state::rotate(builder, &repeat))?;

@@ -1,7 +1,7 @@
 //! Convolutions on the tuned kernels.
 
 use pjrt_cpu_ir::{self as ir, Result, WindowDim};
-use pjrt_cpu_kernels::dot::{Convolution, ConvolutionDimensions, Window};
+use pjrt_cpu_kernels::dot::{Convolution, ConvolutionDimensions, Packing, Window};
 
 use super::dot::{from_kernels, layouts};
 use super::{Call, Routine, Site};
@@ -17,7 +17,8 @@ pub(super) fn plan(site: &Site<'_>, conv: &ir::Convolution) -> Result<Convolutio
         feature_groups: conv.feature_groups,
         batch_groups: conv.batch_groups,
     };
-    Convolution::new(site.context.target(), &input, &kernel, &result, &dimensions).map_err(from_kernels)
+    let new = if site.owns_weights { Convolution::for_weights } else { Convolution::new };
+    new(site.context.target(), &input, &kernel, &result, &dimensions).map_err(from_kernels)
 }
 
 fn window(dim: &WindowDim) -> Window {
@@ -31,6 +32,10 @@ fn window(dim: &WindowDim) -> Window {
 }
 
 impl Routine for Convolution {
+    fn packing(&self) -> Option<&Packing> {
+        Convolution::packing(self)
+    }
+
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let (input, kernel) = (call.operands[0], call.operands[1]);
         Convolution::run(self, call.context.threads, input, kernel, call.results[0]).map_err(from_kernels)

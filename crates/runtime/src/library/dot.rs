@@ -1,7 +1,7 @@
 //! Dots on the tuned kernels.
 
 use pjrt_cpu_ir::{DotDims, ElementType, Error, Result, Shape};
-use pjrt_cpu_kernels::dot::{self as kernels, Dot, DotDimensions, Element, Layout};
+use pjrt_cpu_kernels::dot::{self as kernels, Dot, DotDimensions, Element, Layout, Packing};
 
 use super::{Call, Routine, Site};
 
@@ -14,10 +14,15 @@ pub(super) fn plan(site: &Site<'_>, dims: &DotDims, [lhs, rhs, result]: [Layout;
         batch: [&dims.lhs_batch, &dims.rhs_batch],
         contracting: [&dims.lhs_contracting, &dims.rhs_contracting],
     };
-    Dot::new(site.context.target(), &lhs, &rhs, &result, &dimensions).map_err(from_kernels)
+    let new = if site.owns_weights { Dot::for_weights } else { Dot::new };
+    new(site.context.target(), &lhs, &rhs, &result, &dimensions).map_err(from_kernels)
 }
 
 impl Routine for Dot {
+    fn packing(&self) -> Option<&Packing> {
+        Dot::packing(self)
+    }
+
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         Dot::run(self, call.context.threads, call.operands[0], call.operands[1], call.results[0]).map_err(from_kernels)
     }

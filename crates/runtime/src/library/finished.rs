@@ -3,7 +3,7 @@
 use bytemuck::cast_slice;
 use pjrt_cpu_fusion::Finished;
 use pjrt_cpu_ir::{Error, Op, Result};
-use pjrt_cpu_kernels::dot::{Convolution, Dot, Finish};
+use pjrt_cpu_kernels::dot::{Convolution, Dot, Finish, Packing};
 
 use super::dot::{self, from_kernels};
 use super::{Call, Routine, Site, conv};
@@ -31,6 +31,13 @@ pub(super) fn prepare(site: &Site<'_>, finished: Finished<'_>) -> Result<Box<dyn
 }
 
 impl Routine for Layer {
+    fn packing(&self) -> Option<&Packing> {
+        match &self.product {
+            Product::Dot(dot) => dot.packing(),
+            Product::Convolution(convolution) => convolution.packing(),
+        }
+    }
+
     fn run(&self, Call { operands, results, context, .. }: Call<'_, '_>) -> Result<()> {
         let finish = Finish {
             bias: self.has_bias.then(|| cast_slice(operands[2])),

@@ -6,17 +6,21 @@ mod conv;
 mod dot;
 mod finished;
 mod foreign;
+mod gram;
 mod lapack;
 mod seed;
 mod sparse;
 mod strided_dot;
 
+use std::collections::HashMap;
+
 use pjrt_cpu_ffi::Environment;
-use pjrt_cpu_fusion::Finished;
+use pjrt_cpu_fusion::{Finished, Symmetric};
 use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
 use pjrt_cpu_jit::Code;
 use pjrt_cpu_kernels::base::Context;
-use pjrt_cpu_schedule::{InPlace, Library, Needs};
+use pjrt_cpu_kernels::dot::Packing;
+use pjrt_cpu_schedule::{Constant, InPlace, Library, Needs, Packed};
 
 pub(crate) use comparator::Comparator;
 
@@ -41,6 +45,11 @@ pub(crate) trait Routine: Send + Sync {
         false
     }
 
+    /// How it takes its second operand, if the site owns that and it is better packed.
+    fn packing(&self) -> Option<&Packing> {
+        None
+    }
+
     /// Computes the results.
     fn run(&self, call: Call<'_, '_>) -> Result<()>;
 }
@@ -61,6 +70,7 @@ pub(crate) struct Call<'a, 'm> {
 }
 
 /// An instruction for which a [`Routine`] is wanted.
+#[derive(Clone)]
 pub(crate) struct Site<'a> {
     /// The operation, its regions and the shapes of its results.
     pub instruction: &'a Instruction,
@@ -68,6 +78,8 @@ pub(crate) struct Site<'a> {
     pub operands: Vec<&'a Shape>,
     /// For each result, whether anything reads it. The others have memory, but need not be computed.
     pub is_read: Vec<bool>,
+    /// Whether the second operand is a constant that nothing else reads.
+    pub owns_weights: bool,
     /// The instruction set and the threads that it will run with: one thread inside most row tiles.
     pub context: Context<'a>,
     pub compile_comparator: ComparatorCompiler<'a>,
@@ -82,6 +94,8 @@ pub struct Routines<'a> {
     context: Context<'a>,
     compile_comparator: ComparatorCompiler<'a>,
     pub(crate) prepared: Vec<Box<dyn Routine>>,
+    /// The first routine with each packing.
+    packers: HashMap<Packing, usize>,
     /// Whether one calls a handler that relies on the thread and the moment of the client's call.
     pub(crate) needs_caller: bool,
 }
@@ -89,23 +103,36 @@ pub struct Routines<'a> {
 impl<'a> Routines<'a> {
     /// No routines yet. A comparator that the sorts do not know is compiled by the function.
     pub fn new(context: Context<'a>, compile_comparator: ComparatorCompiler<'a>) -> Self {
-        Self { context, compile_comparator, prepared: Vec::new(), needs_caller: false }
+        Self { context, compile_comparator, prepared: Vec::new(), packers: HashMap::new(), needs_caller: false }
+    }
+
+    /// Writes a constant to the start of `to`, in the form that the plan has for it.
+    pub(crate) fn store(&self, constant: &Constant<'_>, to: &mut [u8]) -> Result<()> {
+        match constant.packer.and_then(|packer| self.prepared[packer].packing()) {
+            Some(packing) => packing.pack(self.context.threads, constant.contents, to).map_err(dot::from_kernels)?,
+            None => to[..constant.contents.len()].copy_from_slice(constant.contents),
+        }
+        Ok(())
     }
 }
 
 impl Library for Routines<'_> {
     fn prepare(&mut self, site: pjrt_cpu_schedule::Site<'_>) -> Result<Needs> {
-        let pjrt_cpu_schedule::Site { instruction, operands, is_read, is_serial } = site;
+        let pjrt_cpu_schedule::Site { instruction, operands, is_read, is_serial, owns_weights } = site;
         let context = if is_serial { self.context.serial() } else { self.context };
-        let routine =
-            prepare(&Site { instruction, operands, is_read, context, compile_comparator: self.compile_comparator })?;
+        let compile_comparator = self.compile_comparator;
+        let routine = prepare(&Site { instruction, operands, is_read, owns_weights, context, compile_comparator })?;
         let in_place = (0..instruction.shapes.len()).map(|result| routine.in_place(result)).collect();
         let is_python = matches!(&instruction.op, Op::CustomCall(call) if call.target.ends_with(PYTHON_CALLBACK));
         self.needs_caller |= routine.is_foreign() && (is_python || instruction.has_side_effect());
         // Nothing says that a handler may run beside itself.
         let is_ordered = routine.is_foreign() || instruction.has_side_effect();
-        let needs =
-            Needs { routine: self.prepared.len(), scratch_bytes: routine.scratch_bytes(), in_place, is_ordered };
+        let number = self.prepared.len();
+        let packed = routine.packing().map(|packing| Packed {
+            packer: *self.packers.entry(packing.clone()).or_insert(number),
+            bytes: packing.bytes(),
+        });
+        let needs = Needs { routine: number, scratch_bytes: routine.scratch_bytes(), in_place, is_ordered, packed };
         self.prepared.push(routine);
         Ok(needs)
     }
@@ -125,6 +152,7 @@ fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     match &site.instruction.op {
         Op::Dot(dims) => dot::prepare(site, dims),
         Op::Fusion(_) if let Some(layer) = Finished::of(&site.instruction.regions[0]) => finished::prepare(site, layer),
+        Op::Fusion(_) if let Some(dot) = Symmetric::of(&site.instruction.regions[0]) => gram::prepare(site, dot),
         Op::Fusion(_) => strided_dot::prepare(site),
         Op::Convolution(convolution) => Ok(Box::new(conv::plan(site, convolution)?)),
         Op::Transpose(_)

@@ -2,7 +2,7 @@
 
 use pjrt_cpu_fusion::{DotCall, Shift, View};
 use pjrt_cpu_ir::{Computation, ElementType, Error, Result, Scalar, Shape, Value};
-use pjrt_cpu_kernels::dot::{Dot, Layout};
+use pjrt_cpu_kernels::dot::{Dot, Layout, Packing};
 
 use super::dot::{element, from_kernels, plan};
 use super::{Call, Routine, Site};
@@ -27,8 +27,11 @@ pub(super) fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     let layout =
         |shape: &Shape, strides: &[usize]| Ok::<_, Error>(Layout::strided(element(shape)?, &shape.dims, strides));
     let [lhs, rhs] = call.operands.each_ref().map(|view| layout(&view.shape, &view.strides));
-    let dot = plan(site, call.dims, [lhs?, rhs?, layout(call.result, &call.result_strides)?])?;
-    Ok(Box::new(StridedDot { dot, starts: call.operands.map(|view| Start::new(region, view)) }))
+    let layouts = [lhs?, rhs?, layout(call.result, &call.result_strides)?];
+    let starts = call.operands.map(|view| Start::new(region, view));
+    let is_whole = matches!(&starts[1], Start { operand: 1, offset: 0, shifts, .. } if shifts.is_empty());
+    let site = Site { owns_weights: site.owns_weights && is_whole, ..site.clone() };
+    Ok(Box::new(StridedDot { dot: plan(&site, call.dims, layouts)?, starts }))
 }
 
 impl Start {
@@ -59,6 +62,10 @@ impl Start {
 }
 
 impl Routine for StridedDot {
+    fn packing(&self) -> Option<&Packing> {
+        self.dot.packing()
+    }
+
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let [lhs, rhs] = self.starts.each_ref().map(|start| start.bytes(call.operands));
         self.dot.run(call.context.threads, lhs, rhs, call.results[0]).map_err(from_kernels)

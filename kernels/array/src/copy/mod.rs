@@ -4,6 +4,8 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod narrow;
 mod tile;
 
 use std::ops::Range;
@@ -245,4 +247,19 @@ pub(crate) unsafe fn transpose_matrix<T>(isa: Isa, dims: [usize; 2], source: (*c
             unsafe { tile.copy(isa) };
         }
     }
+}
+
+/// Transposes each of `count` dense matrices of shape `dims`, which are few enough for the first-level cache.
+pub(crate) fn transpose_each<T: Copy>(isa: Isa, count: usize, dims: [usize; 2], source: &[T], dest: &mut [T]) {
+    let (len, size) = (dims[0] * dims[1], size_of::<T>() as isize);
+    let (source, dest) = (&source[..count * len], &mut dest[..count * len]);
+    let axes = [
+        Axis { len: count, source: len as isize * size, dest: len as isize * size },
+        Axis { len: dims[1], source: size, dest: dims[0] as isize * size },
+        Axis { len: dims[0], source: dims[1] as isize * size, dest: size },
+    ];
+    // SAFETY: both slices hold the matrices.
+    unsafe {
+        Tile { source: source.as_ptr().cast(), dest: dest.as_mut_ptr().cast(), axes, unit: size_of::<T>() }.copy(isa)
+    };
 }

@@ -52,9 +52,23 @@ impl Tile {
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = isa;
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        // SAFETY: the caller's promise.
+        return unsafe { super::narrow::transpose_most(self).copy_units() };
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.copy_units()
+        };
+    }
+
+    /// # Safety
+    /// As for [`Tile::copy`].
+    unsafe fn copy_units(self) {
         // SAFETY: the caller's promise, and each arm moves exactly `unit` bytes.
         unsafe {
             match self.unit {
+                _ if self.axes[2].len == 0 => {}
                 1 => self.for_each_unit(|from, to| copy_nonoverlapping(from, to, 1)),
                 2 => self.for_each_unit(|from, to| copy_nonoverlapping(from, to, 2)),
                 4 => self.for_each_unit(|from, to| copy_nonoverlapping(from, to, 4)),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use num_complex::Complex;
-use pjrt_cpu_kernels_base::{Caches, Context, OutOfMemory, Scratch, SharedSlice};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, SharedSlice, Target};
 use rustfft::FftPlanner;
 
-use super::strips::{self, Float, Strips};
+use super::strips::{Float, Strips};
 use super::{COLUMN_BYTES, FftKind, task_len};
 use crate::copy::transpose_matrix;
 
@@ -18,15 +18,15 @@ pub(super) struct Columns<T> {
 }
 
 impl<T: Float> Columns<T> {
-    pub fn new(planner: &mut FftPlanner<T>, caches: Caches, kind: FftKind, len: usize, width: usize) -> Self {
-        let strips = Strips::new(caches, len, width, kind.is_inverse());
+    pub fn new(planner: &mut FftPlanner<T>, target: Target, kind: FftKind, len: usize, width: usize) -> Self {
+        let strips = Strips::new(target, len, width, kind.is_inverse());
         Self { fft: planner.plan_fft(len, kind.direction()), strips, width }
     }
 
     pub fn transform(&self, cx: Context<'_>, data: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
         let (len, width, total) = (self.fft.len(), self.width, data.len());
         let cx = if total < task_len(cx) { cx.serial() } else { cx };
-        if let Some(strips) = self.strips.as_ref().filter(|_| strips::suit(cx.isa)) {
+        if let Some(strips) = &self.strips {
             return strips.transform_columns(cx, width, data);
         }
         let group_width = (COLUMN_BYTES / size_of::<Complex<T>>() * (task_len(cx) / 32).div_ceil(len)).min(width);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use pjrt_cpu_kernels_base::{Caches, Context, Isa, OutOfMemory, Scratch};
+use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory, Scratch, Target};
 use rustfft::FftPlanner;
 
 use super::columns::Columns;
@@ -53,17 +53,6 @@ impl Roots {
     }
 }
 
-/// Compiles a loop for AVX2 too.
-#[inline(always)]
-fn vectorized(isa: Isa, work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = crate::avx2(isa) {
-        return simd.vectorize(work);
-    }
-    let _ = isa;
-    work();
-}
-
 pub(super) struct Long<T> {
     kind: FftKind,
     /// The complex points.
@@ -79,7 +68,7 @@ impl<T: Float> Long<T> {
     /// `None` unless the signals are few and long, and their length has suitable factors.
     pub fn new(
         planner: &mut FftPlanner<T>,
-        caches: Caches,
+        target: Target,
         kind: FftKind,
         points: usize,
         signals: usize,
@@ -94,7 +83,7 @@ impl<T: Float> Long<T> {
             kind,
             len,
             rows: planner.plan_fft(len / height, kind.direction()),
-            columns: Columns::new(planner, caches, kind, height, len / height),
+            columns: Columns::new(planner, target, kind, height, len / height),
             roots: Roots::new(2 * len, kind.is_inverse()),
             scale: scale.unwrap_or(T::one()),
         })
@@ -134,8 +123,7 @@ impl<T: Float> Long<T> {
     /// Multiplies a row by the successive powers of a root, and by the scale.
     fn twist(&self, isa: Isa, power: usize, row: &mut [Complex<T>]) {
         let fine = self.roots.run::<T>(power);
-        vectorized(
-            isa,
+        isa.vectorize(
             #[inline(always)]
             || {
                 for (number, run) in row.chunks_mut(RUN).enumerate() {
@@ -159,8 +147,7 @@ impl<T: Float> Long<T> {
         cx.threads.for_each_chunk(&mut tasks, 1, |task, pair| {
             let (lower, upper) = &mut pair[0];
             let runs = lower.chunks_mut(RUN).zip(upper.rchunks_mut(RUN)).zip((1 + task * task_len..).step_by(RUN));
-            vectorized(
-                cx.isa,
+            cx.isa.vectorize(
                 #[inline(always)]
                 || {
                     for ((lower, upper), first) in runs {

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use pjrt_cpu_kernels_base::{Caches, Context, OutOfMemory, Scratch};
+use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, Target};
 use realfft::{ComplexToReal, ComplexToRealEven, ComplexToRealOdd, RealToComplex, RealToComplexEven, RealToComplexOdd};
 use rustfft::{FftDirection, FftPlanner};
 
@@ -66,7 +66,8 @@ pub enum Precision {
     Double,
 }
 
-/// A batch of Fourier transforms of any lengths. It may use AVX2 whatever the context says.
+/// A batch of Fourier transforms of any lengths. It keeps the instruction set of its first run, and may use AVX2
+/// whatever that is.
 pub struct Fft {
     kind: FftKind,
     precision: Precision,
@@ -107,9 +108,10 @@ impl Fft {
         if self.transforms.get().is_none() {
             self.find_room_for_tables()?;
         }
+        let target = cx.target().with_isa(cx.isa.or_narrower());
         let transforms = self.transforms.get_or_init(|| match self.precision {
-            Precision::Single => Box::new(Transforms::<f32>::new(self, cx.target().caches)),
-            Precision::Double => Box::new(Transforms::<f64>::new(self, cx.target().caches)),
+            Precision::Single => Box::new(Transforms::<f32>::new(self, target)),
+            Precision::Double => Box::new(Transforms::<f64>::new(self, target)),
         });
         transforms.run(cx, self.width, input, output)
     }
@@ -159,12 +161,12 @@ struct Transforms<T> {
 }
 
 impl<T: Float> Transforms<T> {
-    fn new(fft: &Fft, caches: Caches) -> Self {
+    fn new(fft: &Fft, target: Target) -> Self {
         let (mut planner, kind, len) = (FftPlanner::new(), fft.kind, fft.lengths[fft.lengths.len() - 1]);
         let points = fft.lengths.iter().product::<usize>() as f64;
         let scale = T::from_f64(points.recip()).filter(|_| kind.is_inverse());
         let rows = match (kind, len % 2) {
-            _ if let Some(long) = Long::new(&mut planner, caches, kind, len, fft.rows, scale) => {
+            _ if let Some(long) = Long::new(&mut planner, target, kind, len, fft.rows, scale) => {
                 RowTransform::Long(Box::new(long))
             }
             (FftKind::Forward | FftKind::Inverse, _) => RowTransform::Complex(planner.plan_fft(len, kind.direction())),
@@ -176,10 +178,10 @@ impl<T: Float> Transforms<T> {
         let mut width = fft.width;
         let columns = |&len: &usize| {
             width *= len;
-            Columns::new(&mut planner, caches, kind, len, width / len)
+            Columns::new(&mut planner, target, kind, len, width / len)
         };
         let columns = fft.lengths.iter().rev().skip(1).map(columns).collect();
-        Transforms { rows, columns, row_strips: RowStrips::new(caches, kind, len, fft.rows, scale), kind, scale }
+        Transforms { rows, columns, row_strips: RowStrips::new(target, kind, len, fft.rows, scale), kind, scale }
     }
 
     /// Calls `transform(input, output, scratch)` on copies of a few rows at a time, and scales what it writes.
@@ -206,7 +208,7 @@ impl<T: Float> Transforms<T> {
 
     fn transform_rows(&self, cx: Context<'_>, width: usize, input: &[T], output: &mut [T]) -> Result<(), OutOfMemory> {
         const LENGTHS_MATCH: &str = "the buffers have the planned lengths";
-        if let Some(strips) = self.row_strips.as_ref().filter(|_| strips::suit(cx.isa)) {
+        if let Some(strips) = &self.row_strips {
             return strips.transform(cx, input, output);
         }
         let reals = 2 * width;

@@ -13,9 +13,9 @@ use crate::contraction::Lowering;
 use crate::error::require;
 use crate::layout::Buffer;
 use crate::padding::Padding;
-use crate::pieces::allowed_bytes;
+use crate::pieces::{Whole, allowed_bytes};
 use crate::problem::Problem;
-use crate::{Error, Layout};
+use crate::{Conjugate, Error, Layout, Packing};
 
 /// More boxes than this take too long to plan, so borders get boxes only if a padded copy is out of reach.
 const FEW_BOXES: usize = 32;
@@ -36,6 +36,8 @@ pub struct Arrays<'a> {
     pub kernel: &'a Layout,
     pub result: &'a Layout,
     pub roles: &'a ConvolutionDimensions<'a>,
+    /// With this, the kernel's layout is that of its first panel.
+    pub packing: Option<&'a Packing>,
 }
 
 /// A way to compute the sums.
@@ -45,6 +47,12 @@ pub struct Direct {
     pub cycles: f64,
 }
 
+impl From<Direct> for Whole {
+    fn from(Direct { padding, lowering, cycles }: Direct) -> Whole {
+        Whole { padding, contraction: lowering.into(), cycles }
+    }
+}
+
 impl Arrays<'_> {
     pub fn buffers(&self) -> Result<[Buffer; 3], Error> {
         Ok([self.input.buffer("input")?, self.kernel.buffer("kernel")?, self.result.result_buffer()?])
@@ -52,13 +60,13 @@ impl Arrays<'_> {
 
     /// The sizes of the input, the kernel and the result in the dimension that has role `index`.
     pub fn sizes(&self, index: usize) -> [usize; 3] {
-        let Arrays { input, kernel, result, roles } = self;
+        let Arrays { input, kernel, result, roles, .. } = self;
         [input.sizes[roles.input[index]], kernel.sizes[roles.kernel[index]], result.sizes[roles.result[index]]]
     }
 
     /// As [`Arrays::sizes`], for strides.
     pub fn steps(&self, index: usize) -> [isize; 3] {
-        let Arrays { input, kernel, result, roles } = self;
+        let Arrays { input, kernel, result, roles, .. } = self;
         [input.step(roles.input[index]), kernel.step(roles.kernel[index]), result.step(roles.result[index])]
     }
 
@@ -101,7 +109,7 @@ impl Arrays<'_> {
     /// The cheapest way to compute the sums.
     pub fn direct(&self, target: Target) -> Result<Direct, Error> {
         if self.is_empty() {
-            let lowering = Lowering::new(target, self.buffers()?, self.zeros().as_slice())?;
+            let lowering = Lowering::new(target, self.buffers()?, self.zeros().as_slice(), Conjugate::Neither)?;
             return Ok(Direct { padding: None, lowering, cycles: 0.0 });
         }
         let phases = self.phases()?;
@@ -171,8 +179,13 @@ impl Arrays<'_> {
             };
             self.problem(&spans.iter().map(pick).collect::<Vec<_>>())
         };
-        let lowering = Lowering::new(target, self.buffers()?, &(0..boxes).map(problem).collect::<Vec<_>>())?;
-        Ok(Some(Direct { padding: None, cycles: lowering.cycles() + BOX_CYCLES * boxes as f64, lowering }))
+        let problems: Vec<_> = (0..boxes).map(problem).collect();
+        let lowering = match self.packing {
+            Some(packing) => Lowering::paneled(target, self.buffers()?, packing, &problems),
+            None => Some(Lowering::new(target, self.buffers()?, &problems, Conjugate::Neither)?),
+        };
+        let starting = BOX_CYCLES * boxes as f64;
+        Ok(lowering.map(|lowering| Direct { padding: None, cycles: lowering.cycles() + starting, lowering }))
     }
 
     fn problem(&self, spans: &[Span]) -> Problem {

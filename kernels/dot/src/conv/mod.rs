@@ -3,15 +3,14 @@
 mod arrays;
 mod window;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use pjrt_cpu_kernels_base::{Isa, Target, Threads};
+use bytemuck::Pod;
+use pjrt_cpu_kernels_base::{Target, Threads};
 
 use self::arrays::Arrays;
 pub use self::window::Window;
-use crate::finish::Ending;
-use crate::layout::Buffer;
-use crate::pieces::{Dimension, Plan, Whole};
-use crate::{Epilogue, Error, Finish, Layout};
+use crate::operation::Operation;
+use crate::pieces::{Dimension, Plan};
+use crate::{Epilogue, Error, Finish, Layout, Packing};
 
 /// The roles of the dimensions in a [`Convolution`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,11 +45,7 @@ impl ConvolutionDimensions<'_> {
 /// The plan of a convolution. Many threads may run one at once.
 ///
 /// An infinite or NaN weight may or may not reach the outputs where it meets only padding.
-pub struct Convolution {
-    isa: Isa,
-    buffers: [Buffer; 3],
-    plan: Plan,
-}
+pub struct Convolution(Operation);
 
 impl Convolution {
     /// Plans a convolution for a machine, or for this one with instructions no wider than an `Isa`.
@@ -62,15 +57,42 @@ impl Convolution {
         dimensions: &ConvolutionDimensions,
     ) -> Result<Convolution, Error> {
         let target = target.into();
-        let arrays = Arrays { input, kernel, result, roles: dimensions };
+        let arrays = Arrays { input, kernel, result, roles: dimensions, packing: None };
         let buffers = arrays.buffers()?;
         arrays.check()?;
         let planner = |[input, kernel, result]: &[Layout; 3]| {
-            let direct = Arrays { input, kernel, result, roles: dimensions }.direct(target)?;
-            Ok(Whole { padding: direct.padding, contraction: direct.lowering.into() })
+            Ok(Arrays { input, kernel, result, ..arrays }.direct(target)?.into())
         };
         let plan = Plan::new([input, kernel, result], buffers, &dimensions.cuttable(), &planner)?;
-        Ok(Convolution { isa: target.isa, buffers, plan })
+        let names = ["input", "kernel", "result"];
+        Ok(Convolution(Operation { isa: target.isa, names, buffers, plan, packing: None }))
+    }
+
+    /// As [`Convolution::new`], for a kernel that stays the same in many runs. If the plan has a
+    /// [`Convolution::packing`], its runs take the kernel packed.
+    pub fn for_weights(
+        target: impl Into<Target>,
+        input: &Layout,
+        kernel: &Layout,
+        result: &Layout,
+        roles: &ConvolutionDimensions,
+    ) -> Result<Convolution, Error> {
+        let target = target.into();
+        let mut convolution = Self::new(target, input, kernel, result, roles)?;
+        let steps = input.order_of([&roles.input[1..], &roles.kernel[1..]]);
+        if roles.feature_groups * roles.batch_groups == 1
+            && let Some((packing, panel)) = Packing::new(target, kernel, roles.kernel[0], steps)
+            && let Ok(direct) =
+                (Arrays { input, kernel: &panel, result, roles, packing: Some(&packing) }).direct(target)
+        {
+            convolution.0.prefer_packed(packing, direct.into());
+        }
+        Ok(convolution)
+    }
+
+    /// How the kernel must be packed, if at all.
+    pub fn packing(&self) -> Option<&Packing> {
+        self.0.packing.as_ref()
     }
 
     /// Computes the convolution. Each slice holds its array as elements of its type, or as their aligned bytes.
@@ -81,7 +103,7 @@ impl Convolution {
         kernel: &[impl Pod],
         result: &mut [impl Pod],
     ) -> Result<(), Error> {
-        self.run_bytes(threads, cast_slice(input), cast_slice(kernel), cast_slice_mut(result), None)
+        self.0.run(threads, (input, kernel), result, None)
     }
 
     /// As [`Convolution::run`], and hands the results, which must be real floats, to `epilogue` as they are finished.
@@ -93,13 +115,7 @@ impl Convolution {
         result: &mut [impl Pod],
         epilogue: &Epilogue<'_>,
     ) -> Result<(), Error> {
-        self.run_bytes(
-            threads,
-            cast_slice(input),
-            cast_slice(kernel),
-            cast_slice_mut(result),
-            Some(&Ending { epilogue, finish: None }),
-        )
+        self.0.run(threads, (input, kernel), result, Some(epilogue))
     }
 
     /// As [`Convolution::run`], and finishes the results, where it can while they are still in registers.
@@ -111,23 +127,6 @@ impl Convolution {
         result: &mut [impl Pod],
         finish: Finish<'_>,
     ) -> Result<(), Error> {
-        let result = cast_slice_mut(result);
-        finish.end(self.isa, self.buffers[2], |ending| {
-            self.run_bytes(threads, cast_slice(input), cast_slice(kernel), result, Some(ending))
-        })
-    }
-
-    fn run_bytes(
-        &self,
-        threads: &Threads,
-        input: &[u8],
-        kernel: &[u8],
-        result: &mut [u8],
-        ending: Option<&Ending<'_>>,
-    ) -> Result<(), Error> {
-        self.buffers[0].check("input", input)?;
-        self.buffers[1].check("kernel", kernel)?;
-        self.buffers[2].check("result", result)?;
-        self.plan.run(threads, [input, kernel], result, ending)
+        self.0.run_and_finish(threads, (input, kernel), result, finish)
     }
 }

@@ -5,6 +5,7 @@
 
 mod depth;
 mod lanewise;
+pub mod paneled;
 mod row_tiles;
 mod segmented;
 mod skinny;
@@ -122,6 +123,8 @@ pub struct Tools {
     pub target: Target,
     pub kernels: &'static Kernels,
     pub source: &'static SourceKernels,
+    /// The bytes between the panels of a right operand that comes in panels.
+    pub panel_step: Option<usize>,
 }
 
 impl Tools {

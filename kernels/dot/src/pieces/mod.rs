@@ -11,7 +11,7 @@ use pjrt_cpu_kernels_base::Threads;
 
 use self::cutter::Cutter;
 use self::part::Part;
-use crate::contraction::{Contraction, check_epilogue};
+use crate::contraction::{Contraction, Lowering, check_epilogue};
 use crate::finish::Ending;
 use crate::layout::Buffer;
 use crate::padding::Padding;
@@ -36,10 +36,17 @@ pub struct Whole {
     /// Applies to the left operand.
     pub padding: Option<Padding>,
     pub contraction: Contraction,
+    pub cycles: f64,
+}
+
+impl From<Lowering> for Whole {
+    fn from(lowering: Lowering) -> Whole {
+        Whole { padding: None, cycles: lowering.cycles(), contraction: lowering.into() }
+    }
 }
 
 impl Whole {
-    fn working_bytes(&self) -> usize {
+    pub fn working_bytes(&self) -> usize {
         self.padding.as_ref().map_or(0, Padding::bytes) + self.contraction.working_bytes()
     }
 

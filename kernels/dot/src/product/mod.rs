@@ -11,7 +11,7 @@ use self::staging::Staging;
 use crate::Element;
 use crate::axes::{Offsets, Pointers};
 use crate::finish::{Ending, Finish, Finishing};
-use crate::method::{Block, Grid, Member, Method, Offer, Team, Tools, bound_error, cheapest_offer};
+use crate::method::{Block, Grid, Member, Method, Offer, Team, Tools, bound_error, cheapest_offer, paneled};
 use crate::micro::Kernels;
 use crate::partition::{Partition, depth_parts, is_worth_helping, useful_threads};
 use crate::problem::Problem;
@@ -64,11 +64,21 @@ impl Choice {
     pub fn new(target: Target, problem: &Problem, kernels: &'static Kernels, types: Types) -> Option<Choice> {
         let oriented = [(false, types.lhs, types.rhs), (true, types.rhs, types.lhs)];
         let choices = oriented.into_iter().take(1 + usize::from(kernels.commutes)).filter_map(|(swapped, lhs, rhs)| {
-            let tools = Tools { target, kernels, source: kernels.source(rhs).filter(|_| lhs == kernels.element)? };
+            let source = kernels.source(rhs).filter(|_| lhs == kernels.element)?;
+            let tools = Tools { target, kernels, source, panel_step: None };
             let offer = cheapest_offer(&problem.clone().swapped_if(swapped).ordered(), tools, types.out.size())?;
             Some(Choice { offer, tools, swapped, out: types.out })
         });
-        choices.min_by(|a, b| a.cycles().total_cmp(&b.cycles()))
+        let in_panels = paneled::first_panel(problem, kernels)
+            .filter(|_| [types.lhs, types.rhs, types.out] == [kernels.element; 3])
+            .and_then(|(problem, panel_step)| Self::paneled(target, problem, kernels, panel_step));
+        choices.chain(in_panels).min_by(|a, b| a.cycles().total_cmp(&b.cycles()))
+    }
+
+    /// For a right operand whose panels are so many bytes apart. The problem has the strides of the first.
+    pub fn paneled(target: Target, problem: Problem, kernels: &'static Kernels, panel_step: usize) -> Option<Choice> {
+        let tools = Tools { target, kernels, source: kernels.source(kernels.element)?, panel_step: Some(panel_step) };
+        Some(Choice { offer: paneled::offer(&problem.ordered(), tools)?, tools, swapped: false, out: kernels.element })
     }
 
     pub fn cycles(&self) -> f64 {

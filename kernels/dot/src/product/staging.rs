@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch};
 
+use super::reporter::Reporter;
 use super::{Product, cached_result_bytes};
 use crate::Element;
 use crate::axes::{Axes, Axis, Offsets, Pointers, even_block};
@@ -22,6 +23,8 @@ pub struct Staging {
     copy: Axes,
     /// A further loop, consecutive in that array, which goes with the inner one in blocks that are transposed.
     across: Option<(Axis, Kernel<Transposition>)>,
+    /// All the loops over the result, in the order of its memory.
+    results: Axes,
     out_origin: isize,
     /// The most rows that are staged at once, if not all.
     pub(super) strip_rows: Option<usize>,
@@ -32,6 +35,7 @@ impl Staging {
         let kernels = tools.kernels;
         let (out_origin, word) = (problem.origin.out, kernels.word() as isize);
         let mut copy = problem.stage_results(kernels.word());
+        let results: Vec<_> = copy.iter().map(|axis| Axis::new(axis.size, 0, 0, axis.stride.out)).collect();
         let is_dense = out == kernels.element && copy.last().is_some_and(|inner| inner.stride.out == word);
         let across = copy.iter().position(|axis| axis.stride.lhs == word && axis.stride.out != word && axis.size >= 4);
         let across = across.filter(|_| is_dense).map(|index| (copy.remove(index), kernels.transpose));
@@ -39,7 +43,7 @@ impl Staging {
         let in_order = Offsets { lhs: word, rhs: 0, out: out.size() as isize };
         let is_in_order = across.is_none() && copy.is_single() && copy.inner.stride == in_order;
         let strip_rows = strip_rows(problem, tools).filter(|_| is_in_order && depth_parts == 1);
-        Staging { depth_parts, copy, across, out_origin, strip_rows }
+        Staging { depth_parts, copy, across, results: Axes::new(&results), out_origin, strip_rows }
     }
 }
 
@@ -133,14 +137,35 @@ impl Product {
                     ),
                 }
             }
-            if let Some(ending) = ending {
-                let mut reporter = self.reporter(arrays, ending.epilogue);
-                for line in (0..across.size).map(|line| staging.out_origin + (across.stride * line).out) {
-                    staging.copy.walk(chunk.clone()).for_each(|result| reporter.push(line + result.out, 1));
-                }
-                reporter.flush();
+            if let Some(ending) = ending.filter(|_| staging.across.is_none()) {
+                self.report_copied(staging, self.reporter(arrays, ending.epilogue), chunk);
             }
         });
+        // A transposed chunk is a few results of many rows, so whole rows get a pass of their own.
+        if let Some(ending) = ending.filter(|_| staging.across.is_some()) {
+            let (len, chunk_len) = (across.size * staging.copy.len, crate::convert::chunk_len(threads));
+            let arrays = &arrays;
+            // SAFETY: the caller's promise, and the chunks do not overlap.
+            threads.run(len.div_ceil(chunk_len), &|index, _| unsafe {
+                let chunk = index * chunk_len..len.min((index + 1) * chunk_len);
+                self.report_copied(staging, self.reporter(*arrays, ending.epilogue), chunk);
+            });
+        }
         Ok(())
+    }
+
+    /// Reports some of the staged results, numbered in the order of memory.
+    unsafe fn report_copied(&self, staging: &Staging, mut reporter: Reporter<'_>, results: Range<usize>) {
+        // SAFETY: the caller has these results to itself.
+        unsafe {
+            for (start, run) in staging.results.runs(results) {
+                let first = staging.out_origin + start.out;
+                match run.stride.out == self.out.size() as isize {
+                    true => reporter.push(first, run.size),
+                    false => (0..run.size).for_each(|index| reporter.push(first + (run.stride * index).out, 1)),
+                }
+            }
+            reporter.flush();
+        }
     }
 }

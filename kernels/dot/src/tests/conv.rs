@@ -34,12 +34,21 @@ impl Case {
         sizes
     }
 
-    fn plan(&self, target: impl Into<Target>, [input, kernel, result]: &[Layout; 3]) -> Result<Convolution, Error> {
+    fn with_dimensions<T>(&self, work: impl FnOnce(&ConvolutionDimensions) -> T) -> T {
         let (roles, &Case { feature_groups, batch_groups, .. }) = (&ROLES[..self.spatial.len() + 2], self);
         let windows = &self.spatial.iter().map(|spatial| spatial.2).collect::<Vec<_>>();
-        let dimensions =
-            ConvolutionDimensions { input: roles, kernel: roles, result: roles, windows, feature_groups, batch_groups };
-        Convolution::new(target, input, kernel, result, &dimensions)
+        work(&ConvolutionDimensions {
+            input: roles,
+            kernel: roles,
+            result: roles,
+            windows,
+            feature_groups,
+            batch_groups,
+        })
+    }
+
+    fn plan(&self, target: impl Into<Target>, [input, kernel, result]: &[Layout; 3]) -> Result<Convolution, Error> {
+        self.with_dimensions(|roles| Convolution::new(target, input, kernel, result, roles))
     }
 
     /// For each output position in row-major order, the offsets of the input elements and taps that meet.
@@ -88,6 +97,11 @@ impl Case {
             assert_computes(&input, &kernel, &expected, &case, &|threads, x, w, result| {
                 plan.run(threads, x, w, result)
             });
+            let [x, w, y] = [&input, &kernel, &expected].map(Array::layout);
+            let plan = self.with_dimensions(|roles| Convolution::for_weights(target, &x, &w, &y, roles)).unwrap();
+            if let Some(w) = plan.packing().map(|packing| packed(packing, &kernel)) {
+                assert_computes(&input, &kernel, &expected, &case, &|threads, x, _, y| plan.run(threads, x, &w, y));
+            }
         }
     }
 }
@@ -131,6 +145,25 @@ fn usual_layers_in_usual_orders() {
                 case.check(types, |index, element, sizes| Array::new(&mut rng, element, sizes, &nestings[index], 0));
             }
         }
+    }
+}
+
+#[test]
+fn packed_kernels() {
+    let mut rng = Rng::with_seed(13);
+    let reversed = Window { padding: [2, 1], input_dilation: 2, reversed: true, ..Window::default() };
+    for case in [
+        Case::image([1, 64, 96], 7, 3, 1),
+        Case::image([6, 48, 80], 9, 3, 1),
+        Case::image([1, 200, 144], 14, 1, 2),
+        Case { spatial: vec![(6, 3, reversed); 2], ..Case::image([2, 40, 64], 1, 1, 1) },
+    ] {
+        let before = PACKED_PLANS.get();
+        for kernel in [[2, 3, 1, 0], [0, 1, 2, 3]] {
+            let nestings = [NESTINGS[0][0], kernel, NESTINGS[0][2]];
+            case.check([F32; 3], |index, element, sizes| Array::new(&mut rng, element, sizes, &nestings[index], 0));
+        }
+        assert!(PACKED_PLANS.get() > before, "no target packs {case:?}");
     }
 }
 

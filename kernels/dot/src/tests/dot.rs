@@ -32,6 +32,43 @@ fn check(sizes: Sizes<'_>, types: [Element; 3], mut array: impl FnMut(usize, Ele
         let dot = Dot::new(target, &lhs.layout(), &rhs.layout(), &expected.layout(), &dimensions).unwrap();
         let case = || format!("{target:?} and {dimensions:?}");
         assert_computes(&lhs, &rhs, &expected, &case, &|threads, lhs, rhs, result| dot.run(threads, lhs, rhs, result));
+        let dot = Dot::for_weights(target, &lhs.layout(), &rhs.layout(), &expected.layout(), &dimensions).unwrap();
+        if let Some(packed) = dot.packing().map(|packing| packed(packing, &rhs)) {
+            assert_computes(&lhs, &rhs, &expected, &case, &|threads, lhs, _, result| {
+                dot.run(threads, lhs, &packed, result)
+            });
+        }
+    }
+}
+
+#[test]
+fn packed_weights() {
+    let mut rng = Rng::with_seed(3);
+    let shapes: [Sizes<'_>; 6] = [
+        [&[], &[7], &[200], &[300]],
+        [&[], &[49], &[96], &[1001]],
+        [&[], &[3, 7], &[144], &[5, 31]],
+        [&[], &[13], &[1000], &[16]],
+        [&[], &[400], &[160], &[700]],
+        [&[], &[8], &[64], &[30_000]],
+    ];
+    for (sizes, types) in shapes.into_iter().zip([[F32; 3], [F64; 3]].into_iter().cycle()) {
+        let before = PACKED_PLANS.get();
+        check(sizes, types, |index, element, sizes| match index {
+            1 => Array::scrambled(&mut rng, element, sizes),
+            _ => Array::new(&mut rng, element, sizes, &Vec::from_iter(0..sizes.len()), 0),
+        });
+        assert!(PACKED_PLANS.get() > before, "no target packs {sizes:?}");
+    }
+}
+
+#[test]
+fn weights_that_come_in_panels() {
+    let mut rng = Rng::with_seed(6);
+    for width in [8, 16, 64] {
+        check([&[], &[17], &[5, width], &[900]], [F32; 3], |index, element, sizes| {
+            Array::new(&mut rng, element, sizes, [&[0, 1][..], &[1, 0, 2], &[0, 1, 2]][index], 0)
+        });
     }
 }
 

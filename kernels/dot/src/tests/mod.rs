@@ -4,6 +4,7 @@
 
 mod conv;
 mod dot;
+mod gram;
 mod long_sums;
 
 use std::cell::Cell;
@@ -14,7 +15,7 @@ use half::{bf16, f16};
 use pjrt_cpu_kernels_base::{Caches, Isa, Scratch, Target, Threads, Vendor};
 
 use crate::Element::{self, *};
-use crate::{Error, Layout};
+use crate::{Error, Layout, Packing};
 
 /// Every instruction set, both sides of each vendor's quirk, and caches from the smallest to the largest.
 ///
@@ -33,6 +34,7 @@ const TARGETS: [Target; 5] = [
 static THREADS: LazyLock<[Threads; 3]> = LazyLock::new(|| [1, 2, 7].map(Threads::new));
 
 thread_local!(pub static CUTS_EAGERLY: Cell<bool> = const { Cell::new(false) });
+thread_local!(static PACKED_PLANS: Cell<usize> = const { Cell::new(0) });
 
 /// The left operand's type, the right's and the result's.
 const TYPES: [[Element; 3]; 17] = [
@@ -148,6 +150,15 @@ impl Array {
         }
         bytes
     }
+}
+
+/// The weights as a plan with this packing takes them. What follows them is NaN.
+fn packed(packing: &Packing, weights: &Array) -> Scratch<u8> {
+    let mut bytes = Scratch::new(packing.bytes() + 512).unwrap();
+    bytes.fill(0xff);
+    packing.pack(&THREADS[1], &weights.bytes(), &mut bytes).unwrap();
+    PACKED_PLANS.set(PACKED_PLANS.get() + 1);
+    bytes
 }
 
 type Run<'a> = dyn Fn(&Threads, &[u8], &[u8], &mut [u8]) -> Result<(), Error> + 'a;

@@ -130,9 +130,28 @@ impl Lowering<'_> {
             result
         });
         self.program.regions[region] = Region { phis, exits: Vec::new(), is_rare };
+        self.place_arms(region, test, jump, written.map(|(arm, _)| arm));
+    }
+
+    /// The vector of one arm or the other, by the flags that were just set. The second arm is the rare one.
+    pub(super) fn either(&mut self, is_rare: Condition, arm: &mut dyn FnMut(&mut Self, bool) -> Reg) -> Reg {
+        let (region, test) = (self.new_region(), self.scopes[self.depth].insts.pop());
+        let [usual, rare] = [false, true].map(|is_rare| {
+            self.open_scope();
+            let reg = arm(self, is_rare);
+            (self.close_scope(), reg)
+        });
+        let result = self.new_reg(Class::Vector, self.shape.width, Origin::Computed);
+        let phis = vec![Phi { result, inputs: [usual.1, rare.1] }];
+        self.program.regions[region] = Region { phis, exits: Vec::new(), is_rare: true };
+        self.place_arms(region, test, is_rare, [usual.0, rare.0]);
+        result
+    }
+
+    fn place_arms(&mut self, region: usize, test: Option<Inst>, jump: Condition, arms: [Vec<Inst>; 2]) {
         let insts = &mut self.scopes[self.depth].insts;
         insts.extend(test);
-        for (boundary, (arm, _)) in [Boundary::If(jump), Boundary::Else].into_iter().zip(written) {
+        for (boundary, arm) in [Boundary::If(jump), Boundary::Else].into_iter().zip(arms) {
             insts.push(Inst::boundary(boundary, region));
             insts.extend(arm);
         }

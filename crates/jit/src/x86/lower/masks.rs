@@ -147,6 +147,11 @@ impl Lowering<'_> {
                 parts.push(part);
             }
         }
+        self.test_any_of(ty, parts)
+    }
+
+    /// Sets the flags by whether any of some parts of a mask has a lane set.
+    pub(super) fn test_any_of(&mut self, ty: Type, mut parts: Vec<Reg>) -> Condition {
         let last = parts.pop().expect("the first lane is active");
         let others = parts.into_iter().reduce(|a, b| self.binary(Unit::Lanes, Binary::Or, ty, a, b));
         let (lanes, width) = (self.shape.lanes_in(ty), self.shape.width);

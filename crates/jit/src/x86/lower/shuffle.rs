@@ -142,6 +142,19 @@ impl Lowering<'_> {
         }
     }
 
+    /// The low halves of the lanes of two parts of AVX2, or the low bytes of those of four, in one vector.
+    pub(super) fn pack_parts(&mut self, parts: &[Reg]) -> Reg {
+        let (unit, low_bits) = (Unit::Lanes, if parts.len() == 2 { 0xffff } else { 0xff });
+        let mut regs: Parts =
+            parts.iter().map(|&part| self.with(unit, Binary::And, Type::I32, part, low_bits)).collect();
+        for family in [op::PACK_TO_16, op::PACK_TO_8].into_iter().take(parts.len() / 2) {
+            regs = regs.chunks(2).map(|pair| self.apply(unit, family, pair[0], pair[1], Fold::Last)).collect();
+        }
+        // Each 128-bit block has had its own half of every part.
+        let words = 4 / parts.len();
+        self.permute(regs[0], &|word| Some(word / words % 2 * 4 + word / words / 2 * words + word % words))
+    }
+
     /// The low `size` bytes of each 32-bit lane of a vector of this width, side by side.
     pub(super) fn pack(&mut self, reg: Reg, size: usize, width: u8) -> Reg {
         if self.has_avx512 {

@@ -2,11 +2,15 @@
 //!
 //! Lanes that are close together are read as a few whole vectors and shuffled into place. The others go one by one,
 //! or through a gather instruction if they have a mask.
+//!
+//! Where no instruction keeps a load to its lanes, it reads them all if they share a page with one that is wanted.
 
-use pjrt_cpu_kernel_ir::{Address, Binary, Op, Statement, Type, Value};
+use iced_x86::Code;
+use pjrt_cpu_kernel_ir::{Address, Binary, Comparison, Op, Statement, Type, Value};
 
 use super::masks::Reach;
 use super::{Active, Lowering, Parts, Unit, by_width};
+use crate::mapping::SMALLEST_PAGE;
 use crate::x86::opcodes as op;
 use crate::x86::program::{Form, Inst, Mem, Reg};
 
@@ -14,6 +18,9 @@ use crate::x86::program::{Form, Inst, Mem, Reg};
 const MOST_INTERLEAVED: i64 = 8;
 /// With a longer stride, giving each vector its share of a mask takes longer than a gather.
 const MOST_MASKED_WINDOWS: i64 = 4;
+
+/// The most bytes that are read regardless of a mask. Any more would cross a page too often.
+const MOST_UNMASKED_BYTES: usize = 128;
 
 /// The lanes of one part in memory, counted in elements from the lowest.
 #[derive(Clone, Copy)]
@@ -67,11 +74,40 @@ impl Lowering<'_> {
             return self.constant(Unit::Lanes, ty, 0);
         }
         self.prefetch(address, first);
-        if let Some(span) = Span::of(address, first, count, lanes)
-            && let Some(reg) = self.load_span(address, span, reach)
-        {
+        let place = |this: &mut Self, element: i64| this.mem(address, element);
+        let span = Span::of(address, first, count, lanes);
+        if let Some(reg) = span.and_then(|span| self.load_span(address, span, reach, &place)) {
             return reg;
         }
+        match Span::of(address, first, lanes, lanes)
+            .filter(|all| count > 2 && all.length * memory.size() <= MOST_UNMASKED_BYTES)
+        {
+            Some(all) => self.load_within_page(address, all, reach, first),
+            None => self.load_apart(address, reach, first),
+        }
+    }
+
+    /// Loads `all` the lanes of a part, unless they lie in two pages.
+    fn load_within_page(&mut self, address: Address, all: Span, reach: Reach, first: usize) -> Reg {
+        let (ty, size) = (address.memory.lane_type(), address.memory.size());
+        let mem = self.mem(address, all.lowest);
+        let start = match reach {
+            Reach::Mask(mask) => self.place_if(mem, &mut |this| this.test_any_of(ty.mask(), vec![mask])).base,
+            Reach::First(_) => self.general(Inst::load(Code::Lea_r64_m, 8, mem)),
+        };
+        let within = self.with(Unit::General, Binary::And, Type::I32, start, SMALLEST_PAGE as u64 - 1);
+        let last = self.immediate((SMALLEST_PAGE - all.length * size) as u64);
+        let crosses = self.compare_general(Comparison::Lt, Type::I32, last, within);
+        self.either(crosses, &mut |this, crosses| {
+            let place = |_: &mut Self, element: i64| Mem::at(start, ((element - all.lowest) * size as i64) as i32);
+            let whole = (!crosses).then(|| this.load_span(address, all, Reach::First(this.shape.lanes_in(ty)), &place));
+            whole.flatten().unwrap_or_else(|| this.load_apart(address, reach, first))
+        })
+    }
+
+    fn load_apart(&mut self, address: Address, reach: Reach, first: usize) -> Reg {
+        let (memory, ty) = (address.memory, address.memory.lane_type());
+        let count = self.lane_count(ty, reach);
         let start = address.stride.wrapping_mul(first as i64);
         if let Reach::Mask(mask) = reach
             && memory.size() >= 4
@@ -87,7 +123,14 @@ impl Lowering<'_> {
         })
     }
 
-    fn load_span(&mut self, address: Address, span: Span, reach: Reach) -> Option<Reg> {
+    /// `place` finds an element, counted from the address.
+    fn load_span(
+        &mut self,
+        address: Address,
+        span: Span,
+        reach: Reach,
+        place: &dyn Fn(&mut Self, i64) -> Mem,
+    ) -> Option<Reg> {
         let (memory, ty) = (address.memory, address.memory.lane_type());
         let lanes = self.shape.lanes_in(ty);
         let window_reach = match reach {
@@ -105,7 +148,7 @@ impl Lowering<'_> {
         // The last window overlaps the one before it, so as not to read past the last lane.
         let start_of = |window: usize| (window * lanes).min(span.length.saturating_sub(lanes));
         let load = |window| {
-            let mem = self.mem(address, span.lowest + start_of(window) as i64);
+            let mem = place(self, span.lowest + start_of(window) as i64);
             self.load_adjacent(memory, mem, window_reach)
         };
         let windows: Parts = (0..span.length.div_ceil(lanes)).map(load).collect();
@@ -187,7 +230,20 @@ impl Lowering<'_> {
     }
 
     fn store_parts(&mut self, address: Address, value: Value, mask: Option<Value>) {
-        (0..self.shape.parts(address.memory.lane_type())).for_each(|part| self.store_part(address, value, mask, part));
+        let (size, count, mut done) = (address.memory.size(), self.shape.parts(address.memory.lane_type()), 0);
+        // AVX2 has no narrowing store, but packs several parts into a vector at once.
+        if size < 4 && !self.has_avx512 && self.shape.width == 32 && address.stride == 1 && mask.is_none() {
+            while done + 4 / size <= count
+                && matches!(self.reach(Type::I32, None, done + 4 / size - 1), Reach::First(8))
+            {
+                let parts: Parts = (done..done + 4 / size).map(|part| self.part(value, part)).collect();
+                self.prefetch(address, 8 * done);
+                let (packed, mem) = (self.pack_parts(&parts), self.mem(address, 8 * done as i64));
+                self.emit(Inst::store(op::STORE[0].at(32), 32, mem, packed));
+                done += parts.len();
+            }
+        }
+        (done..count).for_each(|part| self.store_part(address, value, mask, part));
     }
 
     fn store_part(&mut self, address: Address, value: Value, mask: Option<Value>, part: usize) {

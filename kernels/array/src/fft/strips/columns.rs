@@ -1,19 +1,36 @@
 //! Columns of a matrix, which lie side by side already.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 use num_complex::Complex;
 use pjrt_cpu_kernels_base::{Context, OutOfMemory, Scratch, SharedSlice};
 
-use super::{Float, LINE, Strips};
+use super::{Float, Strips};
 
-/// The strips whose columns are read side by side, so that rows are read in longer runs.
-const COLUMN_STRIPS: usize = 4;
+/// The columns of several strips are read side by side, so that rows are read in runs of at least so many bytes.
+const RUN_BYTES: usize = 256;
 
 impl<T: Float> Strips<T> {
     /// Transforms the columns of each matrix of `width` columns in `data`.
     pub fn transform_columns(&self, cx: Context<'_>, width: usize, data: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
-        let (len, lanes, matrices) = (self.len, Self::LANES, data.len() / (self.len * width));
-        let group_width = lanes * if len > 1024 { 2 } else { COLUMN_STRIPS * (256 / len).max(1) };
+        match self.lanes * size_of::<Complex<T>>() {
+            64 => self.in_lines::<64>(cx, width, data),
+            32 => self.in_lines::<32>(cx, width, data),
+            _ => self.in_lines::<16>(cx, width, data),
+        }
+    }
+
+    /// `LINE` is the size of a point.
+    fn in_lines<const LINE: usize>(
+        &self,
+        cx: Context<'_>,
+        width: usize,
+        data: &mut [Complex<T>],
+    ) -> Result<(), OutOfMemory>
+    where
+        [u8; LINE]: Pod,
+    {
+        let (len, lanes, matrices) = (self.len, self.lanes, data.len() / (self.len * width));
+        let group_width = lanes * if len > 1024 { RUN_BYTES / 2 } else { RUN_BYTES * (256 / len).max(1) } / LINE;
         let (groups, data) = (width.div_ceil(group_width), SharedSlice::new(data));
         cx.threads.try_run(matrices * groups, &|task, _| {
             let (corner, first) = (task / groups * len * width, task % groups * group_width);
@@ -40,7 +57,7 @@ impl<T: Float> Strips<T> {
                 },
             );
             for strip in strips.chunks_exact_mut(strip_len) {
-                self.transform(cx.isa, cast_slice_mut(&mut strip[..len]));
+                self.transform(cast_slice_mut(&mut strip[..len]));
             }
             cx.isa.vectorize(
                 #[inline(always)]

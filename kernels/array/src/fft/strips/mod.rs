@@ -1,6 +1,6 @@
 //! Transforms with one signal in each lane of a vector, for lengths with small prime factors.
 //!
-//! A *strip* holds a cache line for each point. No butterfly moves data between lanes, so wide vectors pay in full.
+//! A *strip* holds a vector for each point. No butterfly moves data between lanes, so wide vectors pay in full.
 
 mod columns;
 mod rows;
@@ -11,21 +11,27 @@ use std::f64::consts::TAU;
 
 use bytemuck::cast_slice_mut;
 use num_complex::Complex;
-use pjrt_cpu_kernels_base::{Caches, Isa};
+use pjrt_cpu_kernels_base::{Isa, Target};
 use pulp::{Simd, WithSimd};
 
 pub use self::rows::RowStrips;
 use self::stage::{LARGEST_RADIX, Stage};
 pub use self::vector::Float;
 
-/// The bytes of one point of a strip, which is a vector of AVX-512 and a cache line of the CPUs that have it.
-const LINE: usize = 64;
 /// Longer strips would take much of each thread's memory, however large its cache.
 const LONGEST: usize = 4096;
 
-/// Whether a vector is a whole line. With narrower ones `rustfft` does as well.
-pub fn suit(isa: Isa) -> bool {
-    isa.or_narrower() == Isa::Avx512
+/// `rustfft` spends more on starting a shorter transform than on its butterflies.
+const SHORT: usize = 32;
+
+/// Whether strips are faster than `rustfft`, which has vectors of up to 256 bits, and good butterflies for the factors 2
+/// and 3.
+fn suit(target: Target, len: usize) -> bool {
+    match target.isa {
+        Isa::Avx512 => true,
+        Isa::Portable if !cfg!(target_arch = "aarch64") => false,
+        _ => len <= SHORT || !6usize.pow(12).is_multiple_of(len),
+    }
 }
 
 /// The first of `size` roots of unity, in the transform's direction, to a power.
@@ -38,6 +44,9 @@ fn root_of_unity<T: Float>(power: usize, size: usize, is_inverse: bool) -> Compl
 }
 
 pub struct Strips<T> {
+    isa: Isa,
+    /// The signals of a strip.
+    lanes: usize,
     len: usize,
     stages: Vec<Stage<T>>,
     /// The points that take all their remaining stages together, in the first-level cache.
@@ -47,13 +56,12 @@ pub struct Strips<T> {
 }
 
 impl<T: Float> Strips<T> {
-    const LANES: usize = LINE / size_of::<Complex<T>>();
-
     /// `None` unless the length suits, and `signals` that lie side by side fill a vector.
-    pub fn new(caches: Caches, len: usize, signals: usize, is_inverse: bool) -> Option<Self> {
+    pub fn new(target: Target, len: usize, signals: usize, is_inverse: bool) -> Option<Self> {
+        let (Target { isa, caches, .. }, line) = (target, target.vector_bytes());
         // A strip must stay in the second-level cache.
-        let longest = LONGEST.min(caches.l2 / 4 / LINE);
-        if !(2..=longest).contains(&len) || signals < Self::LANES {
+        let (longest, lanes) = (LONGEST.min(caches.l2 / 4 / line), line / size_of::<Complex<T>>());
+        if !(2..=longest).contains(&len) || signals < lanes || !suit(target, len) {
             return None;
         }
         let (mut factors, mut rest) = (Vec::new(), len);
@@ -74,13 +82,14 @@ impl<T: Float> Strips<T> {
             digits.sum::<usize>() as u16
         };
         let places = (0..len).map(place).collect();
-        let fits_near = |&block_len: &usize| block_len * LINE <= caches.l1_tile();
+        let fits_near = |&block_len: &usize| block_len * line <= caches.l1_tile();
         let near_len = stages.iter().map(|stage| stage.block_len).find(fits_near).unwrap_or(len);
-        Some(Strips { len, stages, near_len, places })
+        Some(Strips { isa, lanes, len, stages, near_len, places })
     }
 
-    fn transform(&self, isa: Isa, strip: &mut [Complex<T>]) {
-        isa.dispatch(Transform { plan: self, strip });
+    /// Transforms a strip, or several short ones.
+    fn transform(&self, strip: &mut [Complex<T>]) {
+        self.isa.dispatch(Transform { plan: self, strip });
     }
 }
 
@@ -94,11 +103,11 @@ impl<T: Float> WithSimd for Transform<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        // A constant, which leaves the butterflies out of the code for other instruction sets.
-        assert!(const { size_of::<T::Vector<S>>() == LINE });
+        // A constant, which leaves the butterflies out of the code for CPUs without vectors.
+        assert!(const { size_of::<T::Vector<S>>() > size_of::<Complex<T>>() || cfg!(target_arch = "aarch64") });
         let (Strips { len, stages, .. }, points) = (self.plan, cast_slice_mut(self.strip));
-        let near_len = self.plan.near_len;
-        for first in (0..*len).step_by(near_len) {
+        let near_len = if points.len() > *len { points.len() } else { self.plan.near_len };
+        for first in (0..points.len()).step_by(near_len) {
             for stage in stages.iter().filter(|stage| first % stage.block_len == 0) {
                 stage.apply(simd, &mut points[first..][..near_len.max(stage.block_len)]);
             }

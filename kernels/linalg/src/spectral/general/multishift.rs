@@ -5,8 +5,8 @@
 
 use faer::diag::DiagMut;
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::linalg::evd::{ComputeEigenvectors, EvdError, evd_cplx, evd_real, evd_scratch};
-use faer::{MatMut, MatRef, Par};
+use faer::linalg::evd::{ComputeEigenvectors, EvdError, EvdParams, evd_cplx, evd_real, evd_scratch};
+use faer::{MatMut, MatRef, Par, Spec};
 use num_complex::Complex64;
 use pjrt_cpu_kernels_base::memory::release_unused;
 use pjrt_cpu_kernels_base::{Context, Isa, OutOfMemory};
@@ -36,7 +36,7 @@ impl Double for f64 {
     fn solve(a: MatRef<'_, f64>, [left, right]: Vectors<'_, f64>, stack: &mut MemStack) -> Values {
         let (mut real, mut imaginary) = (vec![f64::NAN; a.nrows()], vec![f64::NAN; a.nrows()]);
         let (re, im) = (DiagMut::from_slice_mut(&mut real), DiagMut::from_slice_mut(&mut imaginary));
-        evd_real(a, re, im, left, right, Par::Seq, stack, Default::default())?;
+        evd_real(a, re, im, left, right, Par::Seq, stack, settings())?;
         Ok(real.into_iter().zip(imaginary).map(|(re, im)| Complex64::new(re, im)).collect())
     }
 }
@@ -46,9 +46,22 @@ impl Double for Complex64 {
 
     fn solve(a: MatRef<'_, Self>, [left, right]: Vectors<'_, Self>, stack: &mut MemStack) -> Values {
         let mut values = vec![Complex64::not_a_number(); a.nrows()];
-        evd_cplx(a, DiagMut::from_slice_mut(&mut values), left, right, Par::Seq, stack, Default::default())?;
+        evd_cplx(a, DiagMut::from_slice_mut(&mut values), left, right, Par::Seq, stack, settings())?;
         Ok(values)
     }
+}
+
+/// `faer`'s own numbers of shifts are LAPACK's. About half as many take a quarter less time, from order 300 to 1,000.
+fn settings<T: faer::traits::ComplexField>() -> Spec<EvdParams, T> {
+    extern "C" fn shifts(order: usize, _: usize) -> usize {
+        2 * (order / 80).clamp(if order < 150 { 4 } else { 8 }, 128)
+    }
+    extern "C" fn window(order: usize, active: usize) -> usize {
+        shifts(order, active) / 2 * 3
+    }
+    let mut settings = Spec::<EvdParams, T>::default();
+    (settings.schur.recommended_shift_count, settings.schur.recommended_deflation_window) = (shifts, window);
+    settings
 }
 
 /// Decomposes a finite matrix whose entries are at most about one. `None` unless the results pass the checks.
@@ -63,7 +76,7 @@ pub(super) fn decompose<T: Double>(
     let mut packed = [left?, right?];
     let [left, right] =
         wanted.map(|is_wanted| if is_wanted { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No });
-    let mut memory = allocate(evd_scratch::<T>(order, left, right, Par::Seq, Default::default()))?;
+    let mut memory = allocate(evd_scratch::<T>(order, left, right, Par::Seq, settings()))?;
     let views = packed.each_mut().map(|matrix| (matrix.columns > 0).then(|| view_mut(matrix)));
     let values = T::solve(view(a), views, MemStack::new(&mut memory));
     drop(memory);
