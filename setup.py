@@ -55,7 +55,7 @@ class WheelForEveryPython(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         system = super().get_tag()[2]
         library = getattr(self.get_finalized_command("build_py"), "library", None)
-        if sys.platform == "linux" and library and (glibc := needed_glibc(library)):
+        if not self.plat_name_supplied and sys.platform == "linux" and library and (glibc := needed_glibc(library)):
             system = f"manylinux_{glibc[0]}_{glibc[1]}_{platform.machine()}"
         return "py3", "none", system
 

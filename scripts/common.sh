@@ -31,8 +31,8 @@ make_environment() {
     "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-# jax 0.12.1 needs Python 3.12.
-NEWEST_JAX=("jax==0.12.1; python_version >= '3.12'" "jax==0.10.2; python_version < '3.12'")
+# jax 0.12.2 needs Python 3.12.
+NEWEST_JAX=("jax==0.12.2; python_version >= '3.12'" "jax==0.10.2; python_version < '3.12'")
 
 library_path() {
     local extension=so

@@ -19,7 +19,7 @@ struct XLA_FFI_CallFrame;
 
 #define XLA_FFI_API_MAJOR 0
 
-#define XLA_FFI_API_MINOR 5
+#define XLA_FFI_API_MINOR 6
 
 typedef struct PJRT_AsyncHostToDeviceTransferManager PJRT_AsyncHostToDeviceTransferManager;
 
@@ -2290,6 +2290,18 @@ typedef struct XLA_FFI_CustomOptions_Get_Args {
 
 typedef struct XLA_FFI_Error *(*XLA_FFI_Function_XLA_FFI_CustomOptions_Get_Args)(struct XLA_FFI_CustomOptions_Get_Args *args);
 
+typedef struct XLA_FFI_LogicalDeviceInfo_Get_Args {
+  size_t struct_size;
+  struct XLA_FFI_InternalExtension *extension_start;
+  struct XLA_FFI_InvokeContext *ctx;
+  int32_t replica_id;
+  int32_t partition_id;
+  int32_t replica_count;
+  int32_t partition_count;
+} XLA_FFI_LogicalDeviceInfo_Get_Args;
+
+typedef struct XLA_FFI_Error *(*XLA_FFI_Function_XLA_FFI_LogicalDeviceInfo_Get_Args)(struct XLA_FFI_LogicalDeviceInfo_Get_Args *args);
+
 typedef struct XLA_FFI_Api {
   size_t struct_size;
   struct XLA_FFI_InternalExtension *extension_start;
@@ -2315,6 +2327,7 @@ typedef struct XLA_FFI_Api {
   XLA_FFI_Function_XLA_FFI_DeviceOrdinal_Get_Args XLA_FFI_DeviceOrdinal_Get;
   XLA_FFI_Function_XLA_FFI_InvokeContext_FindExtension_Args XLA_FFI_InvokeContext_FindExtension;
   XLA_FFI_Function_XLA_FFI_CustomOptions_Get_Args XLA_FFI_CustomOptions_Get;
+  XLA_FFI_Function_XLA_FFI_LogicalDeviceInfo_Get_Args XLA_FFI_LogicalDeviceInfo_Get;
 } XLA_FFI_Api;
 
 typedef uint32_t XLA_FFI_ArgType;

@@ -1,4 +1,4 @@
-//! The PJRT C ABI at version 0.114, its FFI, Layouts, Profiler and Shardings extensions, and the XLA FFI at version 0.5.
+//! The PJRT C ABI at version 0.114, its FFI, Layouts, Profiler and Shardings extensions, and the XLA FFI at version 0.6.
 //!
 //! Types and fields keep their C names. Every function takes one pointer to a struct, `X_Args` for the function `X`,
 //! which holds both its inputs and its outputs. Structs only ever grow at the end, and their first field says how much

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import logging
 from typing import Any
 
 from jaxlib import _jax, xla_client
@@ -17,6 +18,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 CALLBACK_TARGETS = ("xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback")
 BUFFER_CALLBACK_TARGET = "xla_buffer_python_cpu_callback"
 
+_logger = logging.getLogger(__package__)
 _registered: set[str] = set()
 
 
@@ -27,8 +29,12 @@ def install() -> None:
         _library.register_handler(name, {"execute": _callbacks.call_python})
     _complex.install()
     _dlpack.install()
-    _inspect.install()
-    _stream.install()
+    for hook in (_inspect, _stream):
+        try:
+            hook.install()
+        except (AttributeError, ImportError) as error:
+            # They serve debugging alone, so a JAX that lacks what they wrap must still start.
+            _logger.debug("%s is not installed: %s", hook.__name__, error)
     xla_client.register_custom_type_handler(PLATFORM, _register_type)
     xla_client.register_custom_call_handler(PLATFORM, _register_target)
     for name, target in _jax.custom_call_targets("Host").items():

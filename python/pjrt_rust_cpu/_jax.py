@@ -13,7 +13,7 @@ import jax
 from . import PLATFORM, library_path
 
 OLDEST_JAX = (0, 10)
-TESTED_JAX = "0.10.2 to 0.12.1"
+TESTED_JAX = "0.10.2 to 0.12.2"
 PLUGIN_NAME = "pjrt_rust_cpu"
 
 _logger = logging.getLogger(__package__)

@@ -46,3 +46,20 @@ static ffi::Error Ordinal(int32_t ordinal, ffi::AnyBuffer, ffi::ResultBuffer<ffi
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     ordinal, Ordinal, ffi::Ffi::Bind().Ctx<ffi::DeviceOrdinal>().Arg<ffi::AnyBuffer>().Ret<ffi::Buffer<ffi::S32>>());
+
+#if XLA_FFI_API_MINOR >= 6
+// The C++ interface has no binding for this call, so the handler keeps its frame.
+static thread_local XLA_FFI_CallFrame* frame;
+
+static ffi::Error Place(ffi::AnyBuffer, ffi::ResultBuffer<ffi::S32> y) {
+  XLA_FFI_LogicalDeviceInfo_Get_Args args{XLA_FFI_LogicalDeviceInfo_Get_Args_STRUCT_SIZE, nullptr, frame->ctx};
+  if (frame->api->XLA_FFI_LogicalDeviceInfo_Get(&args)) return ffi::Error::Internal("the host gave no place");
+  int32_t place[] = {args.replica_id, args.partition_id, args.replica_count, args.partition_count};
+  std::copy_n(place, 4, y->typed_data());
+  return ffi::Error::Success();
+}
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(bound_place, Place, ffi::Ffi::Bind().Arg<ffi::AnyBuffer>().Ret<ffi::Buffer<ffi::S32>>());
+
+extern "C" XLA_FFI_Error* place(XLA_FFI_CallFrame* call) { return bound_place(frame = call); }
+#endif

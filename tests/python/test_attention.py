@@ -54,7 +54,7 @@ def test_what_is_not_finite_reaches_the_results_that_it_would_without_skipping(a
 def test_the_masks_of_jax(dtype, window):
     q, k, v = (normal(1, LENGTH, 3, 16, seed=seed).astype(dtype) for seed in range(3))
     found = jax.jit(lambda *a: jax.nn.dot_product_attention(*a, is_causal=True, local_window_size=window))(q, k, v)
-    mask = MASKS["causal"] & (ROWS - COLUMNS <= (window[0] if window else LENGTH))
+    mask = MASKS["causal"] & ((window[0] if window else LENGTH) >= ROWS - COLUMNS)
     expected = attention(np, *(a.swapaxes(1, 2).astype("f8") for a in (q, k, v)), mask, -np.inf).swapaxes(1, 2)
     assert_allclose(np.asarray(found, "f8"), expected, atol=2e-5 if dtype == np.float32 else 3e-2)
 

@@ -209,6 +209,16 @@ def test_packing_follows_the_layout(library):
     assert_array_equal(jax.ffi.ffi_call("copy_bytes", x, output_layouts=(1, 0))(memory), x)
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="older headers lack the call")
+def test_a_handler_learns_its_replica_and_partition(library):
+    jax.ffi.register_ffi_target("place", jax.ffi.pycapsule(library.place))
+    place = jax.ffi.ffi_call("place", jax.ShapeDtypeStruct((4,), np.int32))
+    assert jax.jit(place)(0).tolist() == [0, 0, 1, 1]
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:0:-1], "x"), jax.sharding.PartitionSpec("x")
+    each = jax.jit(jax.shard_map(place, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False))
+    assert np.reshape(each(np.zeros(3)), (3, 4)).tolist() == [[0, partition, 1, 3] for partition in range(3)]
+
+
 def ordinal(x):
     return jax.ffi.ffi_call("ordinal", jax.ShapeDtypeStruct((1,), np.int32))(x)
 

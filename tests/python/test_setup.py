@@ -70,6 +70,18 @@ def test_it_never_falls_back_quietly(python, sabotage, reason):
     assert reason in python(f"import jax; {sabotage}; jax.devices()", fails=True, JAX_PLATFORMS=None)
 
 
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        "from jaxlib import xla_client; del xla_client.encode_inspect_sharding_callback",
+        "from jaxlib import _jax; del _jax.ffi.ExecutionContext",
+    ],
+)
+def test_a_missing_debugging_hook_does_not_stop_jax(python, sabotage):
+    report = "print('pjrt-rust-cpu' in jax.devices()[0].client.platform_version, jax.numpy.arange(4).sum())"
+    assert python(f"import jax; {sabotage}; {report}") == "True 6"
+
+
 def test_the_built_in_backend_serves_several_processes(python):
     script = """
         import logging, os, sys, jax

@@ -57,7 +57,24 @@ fn thread_stack() -> Option<(usize, usize)> {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
+fn thread_stack() -> Option<(usize, usize)> {
+    // SAFETY: the calls only read the calling thread's own record.
+    let (highest, size) = unsafe {
+        (libc::pthread_get_stackaddr_np(libc::pthread_self()), libc::pthread_get_stacksize_np(libc::pthread_self()))
+    };
+    Some((highest.addr().checked_sub(size)?, size))
+}
+
+#[cfg(windows)]
+fn thread_stack() -> Option<(usize, usize)> {
+    let (mut lowest, mut highest) = (0, 0);
+    // SAFETY: the call only writes the two numbers.
+    unsafe { windows_sys::Win32::System::Threading::GetCurrentThreadStackLimits(&mut lowest, &mut highest) };
+    Some((lowest, highest.checked_sub(lowest)?))
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 fn thread_stack() -> Option<(usize, usize)> {
     None
 }

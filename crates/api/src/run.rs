@@ -106,8 +106,10 @@ impl Executable {
             });
         }
         let outputs: List<*mut u8> = results.iter().map(Array::address).collect();
+        let (replicas, partitions) = (self.program().replicas(), self.program().partitions());
+        let in_grid = (replicas * partitions > 1).then(|| user_data.in_grid(replicas, partitions));
         // SAFETY: the inputs were checked. Each result is new, or is its donor's memory, which nothing else can see.
-        let outcome = unsafe { self.code.run(&inputs, &outputs, user_data, cancellation) };
+        let outcome = unsafe { self.code.run(&inputs, &outputs, in_grid.as_ref().unwrap_or(user_data), cancellation) };
         if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceExhausted) {
             reused.iter().for_each(|&donor| arguments[donor].0 = Data::Spent);
         }

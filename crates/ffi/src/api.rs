@@ -61,6 +61,7 @@ pub fn api() -> &'static XLA_FFI_Api {
             XLA_FFI_DeviceOrdinal_Get: entry!(device_ordinal: XLA_FFI_DeviceOrdinal_Get_Args),
             XLA_FFI_InvokeContext_FindExtension: entry!(extension: XLA_FFI_InvokeContext_FindExtension_Args),
             XLA_FFI_CustomOptions_Get: entry!(custom_options: XLA_FFI_CustomOptions_Get_Args),
+            XLA_FFI_LogicalDeviceInfo_Get: entry!(logical_device: XLA_FFI_LogicalDeviceInfo_Get_Args),
             ..Versioned::new()
         })
     });
@@ -283,6 +284,17 @@ unsafe fn run_id(args: &mut XLA_FFI_RunId_Get_Args) -> Outcome {
 unsafe fn device_ordinal(args: &mut XLA_FFI_DeviceOrdinal_Get_Args) -> Outcome {
     // SAFETY: see the module's comment.
     args.device_ordinal = unsafe { context(args.ctx) }?.environment.device_ordinal;
+    Ok(())
+}
+
+unsafe fn logical_device(args: &mut XLA_FFI_LogicalDeviceInfo_Get_Args) -> Outcome {
+    // SAFETY: see the module's comment.
+    let environment = &unsafe { context(args.ctx) }?.environment;
+    let device =
+        environment.device.ok_or_else(|| Failure::new(Code::FAILED_PRECONDITION, "no device runs this call"))?;
+    let (replicas, partitions) = environment.user_data.grid();
+    [args.replica_id, args.partition_id, args.replica_count, args.partition_count] =
+        [device / partitions, device % partitions, replicas, partitions].map(|number| number as i32);
     Ok(())
 }
 

@@ -13,12 +13,14 @@ use crate::Deleter;
 pub struct UserData {
     values: Vec<(i64, usize)>,
     device_ordinals: Vec<i32>,
+    /// The replicas and the partitions, if there are several devices.
+    grid: Option<(usize, usize)>,
 }
 
 impl UserData {
     /// No values.
     pub const fn new() -> UserData {
-        UserData { values: Vec::new(), device_ordinals: Vec::new() }
+        UserData { values: Vec::new(), device_ordinals: Vec::new(), grid: None }
     }
 
     /// Adds a value, in the place of any earlier one of its type.
@@ -37,7 +39,16 @@ impl UserData {
 
     /// The same values, for a run on the devices with these ordinals, in the order of the program's devices.
     pub fn on_devices(&self, ordinals: impl IntoIterator<Item = i32>) -> UserData {
-        UserData { values: self.values.clone(), device_ordinals: ordinals.into_iter().collect() }
+        UserData { values: self.values.clone(), device_ordinals: ordinals.into_iter().collect(), grid: self.grid }
+    }
+
+    /// The same, for a program with so many replicas and partitions.
+    pub fn in_grid(&self, replicas: usize, partitions: usize) -> UserData {
+        UserData { grid: Some((replicas, partitions.max(1))), ..self.clone() }
+    }
+
+    pub(crate) fn grid(&self) -> (usize, usize) {
+        self.grid.unwrap_or((1, 1))
     }
 
     /// The ordinal of one of the program's devices. Unless the client has said otherwise, it is the device's position.
@@ -55,6 +66,8 @@ pub struct Environment<'a> {
     pub threads: &'a Threads,
     /// The number of the device that runs the call.
     pub device_ordinal: i32,
+    /// Its position among the program's devices, replica by replica. None outside a run.
+    pub device: Option<usize>,
     /// A number that all calls of one run share.
     pub run_id: i64,
 }
@@ -63,7 +76,7 @@ impl Default for Environment<'_> {
     /// No user data, on the calling thread of device 0.
     fn default() -> Self {
         static EMPTY: UserData = UserData::new();
-        Environment { user_data: &EMPTY, threads: Threads::single(), device_ordinal: 0, run_id: 0 }
+        Environment { user_data: &EMPTY, threads: Threads::single(), device_ordinal: 0, device: None, run_id: 0 }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The host of XLA FFI handlers, the foreign routines behind custom calls, for FFI versions 0.2 to 0.5.
+//! The host of XLA FFI handlers, the foreign routines behind custom calls, for FFI versions 0.2 to 0.6.
 //!
 //! Handlers are registered once for the whole process with [`register_handler`]. Compiling a custom call gives a
 //! [`Call`], which then runs any number of times, from any thread. Layouts, aliasing and [`Packing`] are up to the

@@ -12,6 +12,13 @@ use crate::mapping::Mapping;
 /// A compiled kernel: `(buffers, begin, end)`.
 ///
 /// The caller keeps the [`Code`] alive, and passes buffers that hold all that the kernel reads and writes.
+/// On x86-64 it has System V's convention under Windows too, so its caller saves the vector registers.
+#[cfg(target_arch = "x86_64")]
+pub type Entry = unsafe extern "sysv64" fn(*const *mut u8, i64, i64);
+/// A compiled kernel: `(buffers, begin, end)`.
+///
+/// The caller keeps the [`Code`] alive, and passes buffers that hold all that the kernel reads and writes.
+#[cfg(not(target_arch = "x86_64"))]
 pub type Entry = unsafe extern "C" fn(*const *mut u8, i64, i64);
 
 /// Every function is placed at a multiple of this, and may align its constants and loops by it.

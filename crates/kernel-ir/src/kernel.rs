@@ -372,7 +372,7 @@ pub enum Statement {
     Poll(Index),
 }
 
-/// A function `extern "C" fn(buffers: *const *mut u8, begin: i64, end: i64)`.
+/// A function `fn(buffers: *const *mut u8, begin: i64, end: i64)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// The statements.

@@ -146,8 +146,8 @@ impl Search {
 
     fn python_import_path(&self) -> Vec<PathBuf> {
         let Some(path) = self.get("PATH") else { return Vec::new() };
-        let output = Command::new("python3")
-            .args(["-c", "import sys; print(*sys.path, sep='\\n')"])
+        let output = Command::new(if cfg!(windows) { "python" } else { "python3" })
+            .args(["-X", "utf8", "-c", "import sys; print(*sys.path, sep='\\n')"])
             .env("PATH", path)
             .stdin(Stdio::null())
             .output();
@@ -165,9 +165,11 @@ fn existing(path: PathBuf, reason: &str) -> Result<PathBuf> {
 }
 
 fn site_packages_under(prefix: &OsString) -> Vec<PathBuf> {
-    let versions = Path::new(prefix).join("lib").read_dir().into_iter().flatten().flatten();
+    // Windows has no folder for Python's version.
+    let library = Path::new(prefix).join("lib");
+    let versions = library.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut folders: Vec<_> =
-        versions.map(|entry| entry.path().join("site-packages")).filter(|folder| folder.is_dir()).collect();
+        versions.chain([library]).map(|folder| folder.join("site-packages")).filter(|folder| folder.is_dir()).collect();
     folders.sort();
     folders
 }

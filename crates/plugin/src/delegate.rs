@@ -55,21 +55,6 @@ fn choose() -> Result<Option<Plugin>> {
 }
 
 /// The folder above the library's own. If the library came in a wheel, upstream's wheels are there too.
-#[cfg(unix)]
 fn own_site_packages() -> Option<PathBuf> {
-    use std::ffi::{CStr, OsStr};
-    use std::os::unix::ffi::OsStrExt;
-
-    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` leaves the name null, or sets it to a C string that lives as long as the library.
-    let name = unsafe {
-        libc::dladdr(crate::table::api().cast(), info.as_mut_ptr());
-        CStr::from_ptr(Some(info.assume_init().dli_fname).filter(|name| !name.is_null())?)
-    };
-    Some(PathBuf::from(OsStr::from_bytes(name.to_bytes())).parent()?.parent()?.to_owned())
-}
-
-#[cfg(not(unix))]
-fn own_site_packages() -> Option<PathBuf> {
-    None
+    Some(crate::own_library::path()?.parent()?.parent()?.to_owned())
 }

@@ -21,6 +21,7 @@ mod executable;
 mod execute;
 mod extension;
 mod interpreter;
+mod own_library;
 mod promise;
 mod python;
 mod shape;
@@ -37,6 +38,8 @@ use pjrt_c_api::PJRT_Api;
 /// The table of this plugin's functions, or of the plugin that `PJRT_RUST_CPU_DELEGATE` names.
 #[unsafe(no_mangle)]
 pub extern "C" fn GetPjrtApi() -> *const PJRT_Api {
+    #[cfg(windows)]
+    own_library::pin();
     match delegate::chosen() {
         Ok(Some(plugin)) => plugin.raw_api(),
         // Our own table reports a failure to delegate as soon as it is used.

@@ -191,8 +191,13 @@ impl Program {
         let timers = self.timers();
         let _mode = if self.options.flush_to_zero { FloatMode::FLUSH_TO_ZERO } else { FloatMode::IEEE }.enter();
         let context = self.options.context();
-        let environment =
-            &Environment { user_data, threads: context.threads, device_ordinal: 0, run_id: next_run_id() };
+        let environment = &Environment {
+            user_data,
+            threads: context.threads,
+            device_ordinal: 0,
+            device: None,
+            run_id: next_run_id(),
+        };
         let shared = Shared {
             entries: &self.entries,
             routines: &self.routines,

@@ -52,7 +52,7 @@ impl Caches {
     /// The system is asked first, about its first core. The CPU answers for whichever core runs this thread, and where
     /// cores differ that would change the blocks of a sum, and so its bits, from one process to the next.
     pub(crate) fn detect() -> Caches {
-        Caches::from_reports(&from_linux().or_else(from_cpu).unwrap_or_default())
+        Caches::from_reports(&from_system().or_else(from_cpu).unwrap_or_default())
     }
 
     /// Virtual machines and emulators may report anything, so each size must lie in the range of real CPUs.
@@ -91,7 +91,19 @@ fn from_cpu() -> Option<Vec<Report>> {
     None
 }
 
-fn from_linux() -> Option<Vec<Report>> {
+/// Of the fastest cores. A cluster of them shares its second level, which is also the last.
+#[cfg(target_os = "macos")]
+fn from_system() -> Option<Vec<Report>> {
+    use sysctl::{Ctl, Sysctl};
+
+    let read = |name: &str| Ctl::new(name).ok()?.value_string().ok()?.parse::<usize>().ok();
+    let (l1, l2) = (read("hw.perflevel0.l1dcachesize")?, read("hw.perflevel0.l2cachesize")?);
+    let (line, last) = (read("hw.cachelinesize")?, read("hw.perflevel0.l3cachesize").unwrap_or(l2));
+    Some([(1, l1), (2, l2), (3, last)].map(|(level, bytes)| Report { level, bytes, line }).into())
+}
+
+#[cfg(not(target_os = "macos"))]
+fn from_system() -> Option<Vec<Report>> {
     let report = |folder: &std::path::Path| {
         let read = |name: &str| std::fs::read_to_string(folder.join(name)).ok();
         if read("type")?.trim() == "Instruction" {

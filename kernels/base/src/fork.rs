@@ -1,8 +1,8 @@
 //! State that a forked child must not inherit, because its threads are gone and its locks may be held.
 
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// Grows in the child at each fork.
 static FORK_DEPTH: AtomicUsize = AtomicUsize::new(0);
@@ -28,6 +28,9 @@ impl Process {
 fn watch_for_forks() {
     #[cfg(unix)]
     {
+        use std::sync::atomic::AtomicBool;
+        use std::sync::atomic::Ordering::Release;
+
         extern "C" fn in_child() {
             FORK_DEPTH.fetch_add(1, Relaxed);
         }

@@ -16,17 +16,21 @@
 pub mod avx512;
 mod float_mode;
 mod fork;
+mod intrinsics;
 pub mod memory;
 mod pool;
+mod prefetch;
 mod rehearsal;
 mod shared_slice;
 mod threads;
 
 pub use float_mode::{FloatMode, FloatModeGuard};
 pub use fork::{PerProcess, Process};
+pub use intrinsics::as_factor;
 pub use memory::scratch::{OutOfMemory, Scratch};
 pub use pjrt_cpu_target::{Caches, Isa, ParseIsaError, Target, Vendor};
 pub use pool::{STACK_BYTES, Streams, Tasks, Wait, wait_until};
+pub use prefetch::prefetch;
 #[doc(hidden)]
 pub use rehearsal::Cue;
 pub use shared_slice::SharedSlice;

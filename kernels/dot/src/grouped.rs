@@ -22,6 +22,10 @@ pub enum Grouping {
     IntegerPairs,
     /// Four `u8` on the left and four `i8` on the right. A signed left operand has 128 added to it.
     ByteQuads,
+    /// Four `i8` on each side.
+    SignedQuads,
+    /// Four `u8` on each side.
+    UnsignedQuads,
     Bf16Pairs,
 }
 
@@ -29,15 +33,17 @@ impl Grouping {
     /// The groupings that can multiply these operands.
     pub fn serving(elements: [Element; 2]) -> &'static [Grouping] {
         match elements {
-            [Element::S8 | Element::U8, Element::S8] => &[Grouping::ByteQuads, Grouping::IntegerPairs],
-            [Element::S8 | Element::U8, Element::U8] => &[Grouping::IntegerPairs],
+            [Element::S8, Element::S8] => &[Grouping::SignedQuads, Grouping::ByteQuads, Grouping::IntegerPairs],
+            [Element::U8, Element::S8] => &[Grouping::ByteQuads, Grouping::IntegerPairs],
+            [Element::U8, Element::U8] => &[Grouping::UnsignedQuads, Grouping::IntegerPairs],
+            [Element::S8, Element::U8] => &[Grouping::IntegerPairs],
             [Element::Bf16, Element::Bf16] => &[Grouping::Bf16Pairs],
             _ => &[],
         }
     }
 
     fn steps(self) -> usize {
-        if self == Grouping::ByteQuads { 4 } else { 2 }
+        if matches!(self, Grouping::IntegerPairs | Grouping::Bf16Pairs) { 2 } else { 4 }
     }
 }
 
@@ -132,8 +138,8 @@ impl Regrouping {
             Grouping::IntegerPairs => {
                 self.apply::<u8, i16, 2>(cx, from, move |byte| i16::from(byte ^ sign) - i16::from(sign), None)
             }
-            Grouping::ByteQuads => {
-                let flip = if self.is_left { sign } else { 0 };
+            Grouping::ByteQuads | Grouping::SignedQuads | Grouping::UnsignedQuads => {
+                let flip = if self.is_left && self.grouping == Grouping::ByteQuads { sign } else { 0 };
                 self.apply::<u8, u8, 4>(cx, from, move |byte| byte ^ flip, None)
             }
             Grouping::Bf16Pairs => self.apply::<u16, u16, 2>(cx, from, |bits| bits, Some(least)),

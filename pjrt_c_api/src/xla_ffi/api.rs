@@ -7,7 +7,7 @@ use crate::*;
 /// The major version of the FFI.
 pub const XLA_FFI_API_MAJOR: i32 = 0;
 /// The minor version of the FFI.
-pub const XLA_FFI_API_MINOR: i32 = 5;
+pub const XLA_FFI_API_MINOR: i32 = 6;
 
 /// A function that returns null, or an error that the caller owns.
 #[expect(non_camel_case_types, reason = "the type keeps its C name")]
@@ -31,7 +31,7 @@ pub struct XLA_FFI_Api_Version {
     pub minor_version: i32,
 }
 
-/// The table of the host. Before version 0.5 it lacks the last two functions.
+/// The table of the host. Version 0.5 lacks its last function, and earlier ones the last three.
 #[repr(C)]
 #[derive(Clone, Copy)]
 #[expect(non_snake_case, reason = "the functions keep their C names")]
@@ -84,6 +84,8 @@ pub struct XLA_FFI_Api {
     pub XLA_FFI_InvokeContext_FindExtension: XLA_FFI_Function<XLA_FFI_InvokeContext_FindExtension_Args>,
     /// Lends the options of this run.
     pub XLA_FFI_CustomOptions_Get: XLA_FFI_Function<XLA_FFI_CustomOptions_Get_Args>,
+    /// Gives the replica and the partition that run the call.
+    pub XLA_FFI_LogicalDeviceInfo_Get: XLA_FFI_Function<XLA_FFI_LogicalDeviceInfo_Get_Args>,
 }
 
 /// Makes an error, which is the result of this function.
@@ -388,6 +390,26 @@ pub struct XLA_FFI_DeviceOrdinal_Get_Args {
     pub device_ordinal: i32,
 }
 
+/// Gives the replica and the partition that run the call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct XLA_FFI_LogicalDeviceInfo_Get_Args {
+    /// How many bytes of this struct its maker knows.
+    pub struct_size: usize,
+    /// The first extension, or null.
+    pub extension_start: *mut XLA_FFI_InternalExtension,
+    /// The context from the call frame.
+    pub ctx: *mut XLA_FFI_InvokeContext,
+    /// Out: the replica.
+    pub replica_id: i32,
+    /// Out: the partition.
+    pub partition_id: i32,
+    /// Out: how many replicas the program has.
+    pub replica_count: i32,
+    /// Out: how many partitions each of them has.
+    pub partition_count: i32,
+}
+
 /// The kind and version of an extension of the host.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -414,7 +436,7 @@ pub struct XLA_FFI_Extension {
 
 sized! {
     XLA_FFI_Api_Version: minor_version,
-    XLA_FFI_Api: XLA_FFI_CustomOptions_Get,
+    XLA_FFI_Api: XLA_FFI_LogicalDeviceInfo_Get,
     XLA_FFI_Error_Create_Args: errc,
     XLA_FFI_Error_GetDetails_Args: errc,
     XLA_FFI_Error_Destroy_Args: error,
@@ -435,5 +457,6 @@ sized! {
     XLA_FFI_Future_SetError_Args: error,
     XLA_FFI_RunId_Get_Args: run_id,
     XLA_FFI_DeviceOrdinal_Get_Args: device_ordinal,
+    XLA_FFI_LogicalDeviceInfo_Get_Args: partition_count,
     XLA_FFI_Extension: next,
 }

@@ -36,6 +36,7 @@ fn sixteen_threads_compile_and_run_at_once() {
     std::thread::scope(|scope| (0..16).for_each(|thread| drop(scope.spawn(move || work(thread)))));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_forked_child_goes_on_running_programs() {
     let large = large_program();

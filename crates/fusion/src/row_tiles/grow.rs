@@ -52,7 +52,7 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
     let row_bytes = input.bytes() / rows;
     let grow = |tiles, takes_dots| {
         let with = |sums| Growth { survey, tiles, takes_dots, members: FxHashSet::default(), sums }.run(window, seed);
-        let summed = || with_sums(survey, window, tiles, input.count(), &with);
+        let summed = || with_sums(survey, window, tiles, seed, &with);
         (takes_dots && input.bytes() >= LARGE_BYTES).then(summed).flatten().unwrap_or_else(|| with(Vec::new()))
     };
     // Tiles are for the first-level cache, or for the second if a dot makes or reads them.
@@ -71,14 +71,15 @@ pub(super) fn around(survey: &Survey, window: &[Step], seed: usize) -> Option<Gr
     })
 }
 
-/// The group with the dots that sum over the tiles of its arrays of so many elements, if it has any and can take them.
+/// The group with the dots that sum over the tiles of arrays as large as its seed's input, if it has any and can take them.
 fn with_sums(
     survey: &Survey,
     window: &[Step],
     tiles: usize,
-    count: usize,
+    seed: usize,
     grow: &dyn Fn(Vec<usize>) -> Group,
 ) -> Option<Group> {
+    let count = survey.computation.shape(survey.instruction(seed).operands[0]).count();
     let terms = |dot: usize| Terms::of(survey.computation, survey.instruction(dot), tiles);
     let large = |dot: usize| {
         Some(survey.instruction(dot).operands[terms(dot)?.large])
@@ -88,7 +89,9 @@ fn with_sums(
     let mut sums: Vec<usize> = singles.filter(|&own| survey.is_library_dot(own) && large(own).is_some()).collect();
     while !sums.is_empty() {
         let group = grow(sums.clone());
-        let is_member = |own: usize| group.members.contains(&own);
+        // A dot of another layer may have brought along an operand that only it reads.
+        let connected = connected_members(survey, &group, seed);
+        let is_member = |own: usize| connected.contains(&own);
         sums.retain(|&dot| is_member(dot) && large(dot).is_some_and(|own| is_member(own.instruction())));
         let counted = |dot: &usize| Some(terms(*dot)?.count);
         let first_count = sums.first().and_then(counted);
@@ -98,6 +101,18 @@ fn with_sums(
         }
     }
     None
+}
+
+/// The members that are reached from the seed by way of members.
+fn connected_members(survey: &Survey, group: &Group, seed: usize) -> FxHashSet<usize> {
+    let (mut reached, mut pending) = (FxHashSet::default(), vec![seed]);
+    while let Some(own) = pending.pop() {
+        if group.members.contains(&own) && reached.insert(own) {
+            pending.extend(survey.instruction(own).operands.iter().map(|operand| operand.instruction()));
+            pending.extend(survey.users[own].iter().copied());
+        }
+    }
+    reached
 }
 
 /// Whether a member reads what is there only after all the tiles.
@@ -156,9 +171,9 @@ impl Growth<'_> {
         for step in window.iter().skip_while(|step| !step.is(seed)).skip(1) {
             let reads = |set: &FxHashSet<usize>| self.survey.sources(step).any(|source| set.contains(&source));
             let (reads_member, reads_later) = (reads(&self.members), reads(&later));
-            match step {
-                &Step::Single(position) if self.sums.contains(&position) => later.extend([position]),
-                &Step::Single(position) if reads_member && !reads_later && self.follows_members(position) => {
+            match *step {
+                Step::Single(position) if self.sums.contains(&position) => later.extend([position]),
+                Step::Single(position) if reads_member && !reads_later && self.follows_members(position) => {
                     self.members.insert(position);
                 }
                 _ if reads_member || reads_later => later.extend(step.positions()),

@@ -38,6 +38,8 @@ pub(crate) fn recompute_scores(computation: &Computation) -> Result<Option<Compu
         let own = scores[origins[value.instruction()]?];
         own.end.filter(|&end| own.is_needed_again && value.instruction() < end)
     };
+    let mut ends: Vec<usize> = scores.iter().filter(|own| own.is_needed_again).filter_map(|own| own.end).collect();
+    ends.sort_unstable();
     let mut copier = Copier {
         computation,
         end_of: &end_of,
@@ -46,7 +48,15 @@ pub(crate) fn recompute_scores(computation: &Computation) -> Result<Option<Compu
         again: FxHashMap::default(),
     };
     for (position, instruction) in instructions.iter().enumerate() {
-        let is_late = |value: Value| end_of(value).is_some_and(|end| position > end);
+        // The gradient's own scores may meet the rows' sums too, or a function of those.
+        let spreads_earlier_rows = |value: Value| {
+            let Instruction { op: Op::Broadcast(_), operands, .. } = computation.definition(value) else {
+                return false;
+            };
+            let next = ends.partition_point(|&end| end <= operands[0].instruction());
+            origins[position].is_some() && ends.get(next).is_some_and(|&end| end < position)
+        };
+        let is_late = |value: Value| end_of(value).is_some_and(|end| position > end) || spreads_earlier_rows(value);
         let operand = |&value: &Value| if is_late(value) { copier.again(value) } else { copier.map.get(value) };
         let operands: Values = instruction.operands.iter().map(operand).collect();
         copier.map.push(&copier.builder.copy(instruction, &operands));

@@ -50,7 +50,6 @@ impl Needed {
     }
 
     /// Whether a statement is needed, for itself or for what it holds.
-    #[cfg(target_arch = "x86_64")]
     pub fn has_any(&self, statement: &Statement) -> bool {
         self.has(statement) || statement.blocks().into_iter().flatten().any(|inner| self.has_any(inner))
     }

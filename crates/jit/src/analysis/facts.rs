@@ -1,12 +1,11 @@
 //! Which values are constant, and which differ between lanes.
 
-use pjrt_cpu_kernel_ir::{Kernel, Op, Operand, Statement, Type, Value, Var};
+use pjrt_cpu_kernel_ir::{Binary, Kernel, Op, Operand, Statement, Type, Value, Var};
 
 /// What is known of a kernel's values and variables.
 pub struct Facts<'a> {
     pub kernel: &'a Kernel,
     pub has_lane_loop: bool,
-    pub has_loop: bool,
     definitions: Vec<Option<&'a Op>>,
     varying_values: Vec<bool>,
     vars: Vec<VarFacts>,
@@ -27,7 +26,6 @@ impl<'a> Facts<'a> {
         let mut facts = Self {
             kernel,
             has_lane_loop: false,
-            has_loop: false,
             definitions: vec![None; kernel.value_types.len()],
             varying_values: vec![false; kernel.value_types.len()],
             vars: vec![VarFacts::default(); kernel.var_types.len()],
@@ -35,8 +33,7 @@ impl<'a> Facts<'a> {
         };
         Statement::walk(&kernel.body, &mut |statement| match statement {
             Statement::Let(value, op) => facts.definitions[value.0 as usize] = Some(op),
-            Statement::ForLanes { .. } => (facts.has_lane_loop, facts.has_loop) = (true, true),
-            Statement::For { .. } | Statement::While { .. } => facts.has_loop = true,
+            Statement::ForLanes { .. } => facts.has_lane_loop = true,
             _ => {}
         });
         while facts.has_lane_loop && std::mem::take(&mut facts.changed) {
@@ -75,11 +72,18 @@ impl<'a> Facts<'a> {
         self.vars[var.0 as usize].is_outer
     }
 
-    /// The width in bits of the narrowest lanes that vary.
-    pub fn narrowest_lane(&self) -> u32 {
-        let values = self.kernel.value_types.iter().zip(&self.varying_values).filter(|(_, varies)| **varies);
-        let vars = self.kernel.var_types.iter().zip(&self.vars).filter(|(_, var)| var.varies);
-        values.map(|(ty, _)| ty).chain(vars.map(|(ty, _)| ty)).map(|ty| ty.bits()).min().unwrap_or(32)
+    /// The value and the amount, if the operation rotates left.
+    pub fn as_rotation(&self, op: Op) -> Option<(Value, u8)> {
+        let Op::Binary(Binary::Or, a, b) = op else { return None };
+        let shift = |wanted| {
+            [a, b].into_iter().find_map(|value| match *self.definition(value)? {
+                Op::Binary(op, source, amount) if op == wanted => Some((source, self.constant(amount)?)),
+                _ => None,
+            })
+        };
+        let ((source, left), (other, right)) = (shift(Binary::ShiftLeft)?, shift(Binary::ShiftRight)?);
+        let bits = self.type_of(a).bits().into();
+        (source == other && (1..bits).contains(&left) && right == bits - left).then_some((source, left as u8))
     }
 
     fn propagate(&mut self, block: &[Statement], in_lanes: bool) {

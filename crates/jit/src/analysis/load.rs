@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::Facts;
 
-/// The heaviest demands of a kernel's lane loops, for as many lanes as fill one register of the narrowest type.
+/// The heaviest demands of a kernel's lane loops, for as many lanes of 32 bits as fill one register.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LoopLoad {
     /// The most registers that varying values fill at once.
@@ -18,14 +18,10 @@ pub struct LoopLoad {
 const SCATTERED_ACCESS: usize = 12;
 
 impl LoopLoad {
-    pub fn of(facts: &Facts) -> Self {
-        Self::of_each(facts, facts.narrowest_lane()).into_values().fold(Self::default(), Self::and)
-    }
-
-    /// The load of each lane loop by its counter, if the narrowest lanes have so many bits.
-    pub fn of_each(facts: &Facts, narrowest: u32) -> FxHashMap<Index, Self> {
+    /// The load of each lane loop by its counter.
+    pub fn of_each(facts: &Facts) -> FxHashMap<Index, Self> {
         let is_live = vec![false; facts.kernel.value_types.len()];
-        let mut meter = Meter { facts, narrowest, is_live, live: 0, load: Self::default() };
+        let mut meter = Meter { facts, is_live, live: 0, load: Self::default() };
         let mut loads = FxHashMap::default();
         Statement::walk(&facts.kernel.body, &mut |statement| {
             if let Statement::ForLanes { counter, body, .. } = statement {
@@ -35,6 +31,11 @@ impl LoopLoad {
             }
         });
         loads
+    }
+
+    /// The load for as many lanes of so many bytes as fill one register.
+    pub fn for_lanes_of(self, bytes: usize) -> Self {
+        Self { registers: self.registers / (bytes / 4), instructions: self.instructions / (bytes / 4) }
     }
 
     /// The load of two loops.
@@ -52,7 +53,6 @@ impl LoopLoad {
 /// Walks backwards, and counts the registers of the values that are yet to be defined.
 struct Meter<'a> {
     facts: &'a Facts<'a>,
-    narrowest: u32,
     is_live: Vec<bool>,
     live: usize,
     load: LoopLoad,
@@ -60,7 +60,7 @@ struct Meter<'a> {
 
 impl Meter<'_> {
     fn width(&self, value: Value) -> usize {
-        if self.facts.varies(value) { (self.facts.type_of(value).bits() / self.narrowest) as usize } else { 0 }
+        if self.facts.varies(value) { (self.facts.type_of(value).bits() / 32) as usize } else { 0 }
     }
 
     fn block(&mut self, block: &[Statement]) {

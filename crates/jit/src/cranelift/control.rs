@@ -2,158 +2,144 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstBuilder, types};
-use pjrt_cpu_kernel_ir::{Index, Statement, Value, Var};
+use pjrt_cpu_kernel_ir::{Statement, Type, Value};
 
-use super::translator::{Translated, Translator, lanes_per_vector};
+use super::VECTOR_BYTES;
+use super::indices::Sum;
+use super::translator::{Translator, vector_type};
 
 impl Translator<'_> {
     pub fn block(&mut self, block: &[Statement]) {
         for statement in block {
+            if !self.waiting.lets_pass(statement) {
+                self.flush_stores();
+            }
             match *statement {
                 Statement::Let(value, op) => self.define(value, op),
                 Statement::LetIndex(index, op) => self.define_index(index, op),
                 Statement::Set(var, value) => self.set(var, value),
                 Statement::Store(address, value, mask) => self.store(address, value, mask),
                 Statement::For { counter, start, end, ref body } => {
-                    self.count(counter, self.index(start), self.index(end), 1, body);
+                    self.count(self.index(start), self.index(end), 1, &mut |this, position| {
+                        this.indices[counter.0 as usize] = position;
+                        this.block(body);
+                    });
                 }
                 Statement::ForLanes { counter, start, end, ref body } => self.for_lanes(counter, start, end, body),
                 Statement::FoldLanes { ref pairs, ref body } => self.fold_lanes(pairs, body),
                 Statement::If { condition, ref then, ref otherwise, rare } => {
-                    self.branch(condition, [then, otherwise], rare)
+                    let condition = self.any(condition);
+                    self.branch(condition, rare, &mut |this, holds| this.block(if holds { then } else { otherwise }));
                 }
                 Statement::While { ref test, condition, ref body } => self.repeat(test, condition, body),
-                Statement::Poll(status) => self.poll(self.index(status)),
+                Statement::Poll(status) => self.poll(status),
             }
         }
+        self.flush_stores();
+    }
+
+    /// The mask of the lanes in use in the last vector of a value, unless that is full.
+    pub fn active_in_last(&mut self, ty: Type) -> Option<ir::Value> {
+        let active_bytes = self.pass.last_lanes(ty)? * ty.bits() as usize / 8;
+        let bytes: [u8; VECTOR_BYTES] = std::array::from_fn(|byte| if byte < active_bytes { u8::MAX } else { 0 });
+        Some(self.literal(vector_type(ty.mask()), &bytes))
     }
 
     /// Whether a mask is set in any lane.
     pub fn any(&mut self, mask: Value) -> ir::Value {
-        if self.lanes == 1 || !self.facts.varies(mask) {
+        if !self.is_in_vectors(mask) {
             return self.lane(mask, 0);
         }
-        let parts = self.vectors(mask);
+        let mut parts = self.vectors(mask);
+        if let Some((last, active)) = parts.last_mut().zip(self.active_in_last(self.facts.type_of(mask))) {
+            *last = self.b.ins().band(*last, active);
+        }
         let union = parts[1..].iter().fold(parts[0], |union, &part| self.b.ins().bor(union, part));
         self.b.ins().vany_true(union)
     }
 
+    /// Whether a mask is set in every lane, and in what is left of its last vector.
+    pub fn all(&mut self, mask: Value) -> ir::Value {
+        if !self.is_in_vectors(mask) {
+            return self.lane(mask, 0);
+        }
+        let parts = self.vectors(mask);
+        let common = parts[1..].iter().fold(parts[0], |common, &part| self.b.ins().band(common, part));
+        self.b.ins().vall_true(common)
+    }
+
     /// Goes on in a block whose predecessors are all written.
-    fn enter(&mut self, block: ir::Block) {
+    pub fn enter(&mut self, block: ir::Block) {
         self.b.switch_to_block(block);
         self.b.seal_block(block);
     }
 
-    /// Runs the body for counters below `end`, and returns the first one that is not.
-    fn count(&mut self, counter: Index, start: ir::Value, end: ir::Value, step: i64, body: &[Statement]) -> ir::Value {
+    /// Writes `body` for each counter below `end`, and returns the first one that is not.
+    pub fn count(&mut self, start: Sum, end: Sum, step: usize, body: &mut dyn FnMut(&mut Self, Sum)) -> Sum {
+        let known = start.as_constant().zip(end.as_constant());
+        let passes = known.map(|(start, end)| (end.saturating_sub(start).max(0) as u64).div_ceil(step as u64) as i64);
+        let after = |passes: i64| start.plus(passes.wrapping_mul(step as i64));
+        if let Some(passes @ ..=1) = passes {
+            (0..passes).for_each(|_| body(self, start));
+            return after(passes);
+        }
         let [top, exit] = [(); 2].map(|()| self.b.create_block());
         let [position, last] = [top, exit].map(|block| self.b.append_block_param(block, types::I64));
+        let (first, end) = (self.total(start), self.total(end));
         let test = |this: &mut Self, next: ir::Value| {
             let goes_on = this.b.ins().icmp(IntCC::SignedLessThan, next, end);
             this.b.ins().brif(goes_on, top, &[next.into()], exit, &[next.into()]);
         };
-        test(self, start);
+        match passes {
+            Some(_) => _ = self.b.ins().jump(top, &[first.into()]),
+            None => test(self, first),
+        }
         self.b.switch_to_block(top);
-        self.indices[counter.0 as usize] = Some(position);
-        self.block(body);
-        let next = self.offset(position, step);
+        self.deeper(|this| body(this, Sum::of(position)));
+        let next = self.b.ins().iadd_imm_s(position, step as i64);
         test(self, next);
         self.b.seal_block(top);
         self.enter(exit);
-        last
+        passes.map_or(Sum::of(last), after)
     }
 
-    /// Whole vectors first, and then what is left, one position at a time in the first lane.
-    fn for_lanes(&mut self, counter: Index, start: Index, end: Index, body: &[Statement]) {
-        let lanes = self.lanes as i64;
-        let [first, last] = [start, end].map(|index| self.index_constants[index.0 as usize]);
-        let length = first.zip(last).map(|(first, last)| last.saturating_sub(first));
-        let (mut start, end) = (self.index(start), self.index(end));
-        if length.is_none_or(|length| length >= lanes) {
-            let whole_end = self.offset(end, 1 - lanes);
-            start = self.count(counter, start, whole_end, lanes, body);
-        }
-        if lanes > 1 && length.is_none_or(|length| length % lanes != 0) {
-            self.lanes = 1;
-            self.count(counter, start, end, 1, body);
-            self.lanes = lanes as usize;
-        }
+    /// Writes the inside of a loop.
+    fn deeper(&mut self, write: impl FnOnce(&mut Self)) {
+        self.depth += 1;
+        write(self);
+        self.depth -= 1;
     }
 
-    fn fold_lanes(&mut self, pairs: &[(Var, Value)], body: &[Statement]) {
-        let lanes = self.lanes;
-        if lanes == 1 {
-            return;
-        }
-        while self.lanes > self.unit {
-            self.lanes /= 2;
-            for &(var, other) in pairs {
-                let upper = self.lanes / lanes_per_vector(self.facts.var_type(var));
-                self.values[other.0 as usize] = Some(Translated::Vectors(self.get_vectors(var)[upper..].into()));
-            }
-            self.block(body);
-        }
-        self.lanes = 1;
-        let vectors: Vec<_> = pairs.iter().map(|&(var, _)| self.get_vectors(var)).collect();
-        for lane in 1..self.unit {
-            for (&(var, other), parts) in pairs.iter().zip(&vectors) {
-                self.values[other.0 as usize] =
-                    Some(Translated::Scalar(self.extract(parts, self.facts.var_type(var), lane)));
-            }
-            self.block(body);
-        }
-        self.lanes = lanes;
-        for &(var, _) in pairs {
-            let outcome = self.get_first_lane(var);
-            let outcome = self.splat(outcome, self.facts.var_type(var));
-            self.set_vectors(var, std::iter::repeat(outcome));
-        }
-    }
-
-    fn branch(&mut self, condition: Value, arms: [&[Statement]; 2], rare: bool) {
-        let join = self.b.create_block();
-        let targets = arms.map(|arm| if arm.is_empty() { join } else { self.b.create_block() });
-        if rare && targets[0] != join {
-            self.b.set_cold_block(targets[0]);
-        }
-        let condition = self.any(condition);
-        self.b.ins().brif(condition, targets[0], &[], targets[1], &[]);
-        for (arm, target) in arms.into_iter().zip(targets).filter(|&(_, target)| target != join) {
-            self.enter(target);
-            self.block(arm);
+    /// Writes `arm` for a condition that holds, which may be rare, and for one that does not.
+    pub fn branch(&mut self, condition: ir::Value, is_rare: bool, arm: &mut dyn FnMut(&mut Self, bool)) {
+        let [then, otherwise, join] = [(); 3].map(|()| self.b.create_block());
+        self.b.ins().brif(condition, then, &[], otherwise, &[]);
+        for (block, holds) in [(then, true), (otherwise, false)] {
+            self.enter(block);
+            arm(self, holds);
             self.b.ins().jump(join, &[]);
+            if is_rare && holds {
+                let mut next = Some(then);
+                while let Some(block) = next {
+                    self.b.set_cold_block(block);
+                    next = self.b.func.layout.next_block(block);
+                }
+            }
         }
         self.enter(join);
-    }
-
-    fn poll(&mut self, status: ir::Value) {
-        let [flagged, stop, next] = [(); 3].map(|()| self.b.create_block());
-        [flagged, stop].into_iter().for_each(|block| self.b.set_cold_block(block));
-        let flags = self.b.ins().load(ir::types::I32, ir::MemFlagsData::trusted(), status, 0);
-        self.b.ins().brif(flags, flagged, &[], next, &[]);
-        self.enter(flagged);
-        let mut signature = ir::Signature::new(self.b.func.signature.call_conv);
-        signature.params.push(ir::AbiParam::new(ir::types::I64));
-        signature.returns.push(ir::AbiParam::new(ir::types::I8));
-        let signature = self.b.import_signature(signature);
-        let function = self.b.ins().load(ir::types::I64, ir::MemFlagsData::trusted(), status, crate::Status::MUST_STOP);
-        let call = self.b.ins().call_indirect(signature, function, &[status]);
-        let must_stop = self.b.inst_results(call)[0];
-        self.b.ins().brif(must_stop, stop, &[], next, &[]);
-        self.enter(stop);
-        self.b.ins().return_(&[]);
-        self.enter(next);
     }
 
     fn repeat(&mut self, test: &[Statement], condition: Value, body: &[Statement]) {
         let [top, inside, exit] = [(); 3].map(|()| self.b.create_block());
         self.b.ins().jump(top, &[]);
         self.b.switch_to_block(top);
-        self.block(test);
-        let condition = self.any(condition);
-        self.b.ins().brif(condition, inside, &[], exit, &[]);
-        self.enter(inside);
-        self.block(body);
+        self.deeper(|this| {
+            this.block(test);
+            let condition = this.any(condition);
+            this.b.ins().brif(condition, inside, &[], exit, &[]);
+            this.enter(inside);
+            this.block(body);
+        });
         self.b.ins().jump(top, &[]);
         self.b.seal_block(top);
         self.enter(exit);

@@ -1,36 +1,44 @@
 //! Operations on one lane, and those that read the same on vectors.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
-use pjrt_cpu_kernel_ir::{Binary, Comparison, Conversion, Op, Routine, Type, Unary};
+use cranelift_codegen::ir::{self, InstBuilder, types};
+use pjrt_cpu_kernel_ir::{Binary, Comparison, Conversion, Op, Type, Unary};
 
-use super::translator::{Translator, scalar_type, stack_bytes};
-use crate::routines;
+use super::integers::InRegisters;
+use super::translator::{Translator, scalar_type};
+use crate::analysis::Integers;
 
 impl Translator<'_> {
     pub fn scalar_op(&mut self, op: Op, ty: Type, lane: usize) -> ir::Value {
+        if let Some((source, amount)) = self.facts.as_rotation(op) {
+            let source = self.lane(source, lane);
+            return self.b.ins().rotl_imm_u(source, i64::from(amount));
+        }
         match op {
-            Op::Const(bits) => match ty {
-                Type::F32 => self.b.ins().f32const(Ieee32::with_bits(bits as u32)),
-                Type::F64 => self.b.ins().f64const(Ieee64::with_bits(bits)),
-                _ => self.int(scalar_type(ty), bits as i64),
-            },
+            Op::Const(bits) => self.scalar_constant(ty, bits),
             Op::Splat(index) => {
-                let index = self.index(index);
+                let index = self.total(self.index(index));
                 if ty == Type::I32 { self.b.ins().ireduce(types::I32, index) } else { index }
             }
             Op::LaneNumber => self.int(scalar_type(ty), lane as i64),
-            Op::Get(var) => self.get_first_lane(var),
-            Op::Load(address, mask) => self.load_lane(address, None, mask, lane),
-            Op::Gather(address, offsets, mask) => self.load_lane(address, Some(offsets), mask, lane),
+            Op::Get(var) => self.get_scalar(var),
+            Op::Load(address, mask) => self.load_scalar(address, None, mask),
+            Op::Gather(address, offsets, mask) => self.load_scalar(address, Some(offsets), mask),
             Op::Unary(op, a) => {
                 let a = self.lane(a, lane);
                 if ty.is_mask() { self.b.ins().bxor_imm_u(a, 1) } else { self.unary(op, a, ty) }
             }
             Op::Binary(op, a, b) => {
-                let [a, b] = [a, b].map(|value| self.lane(value, lane));
-                self.binary(op, a, b, ty)
+                let (constant, [a, b]) = (self.constant_of(b), [a, b].map(|value| self.lane(value, lane)));
+                match (op, constant) {
+                    (Binary::Div | Binary::DivUnsigned, Some(divisor)) if !ty.is_float() => {
+                        InRegisters::scalars(self, ty).divide(a, divisor, op == Binary::Div)
+                    }
+                    (Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned, Some(amount)) => {
+                        self.shift_by(op, a, amount)
+                    }
+                    _ => self.binary(op, a, b, ty),
+                }
             }
             Op::Fma(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|value| self.lane(value, lane));
@@ -49,8 +57,8 @@ impl Translator<'_> {
                 self.convert_scalar(conversion, a, ty)
             }
             Op::Call(routine, a, b) => {
-                let [a, b] = [a, b].map(|value| self.lane(value, lane));
-                self.call(routine, a, b, ty)
+                let operands = [a, b].map(|value| self.lane(value, lane));
+                self.call_for_scalars(routine, operands, ty)
             }
         }
     }
@@ -83,7 +91,16 @@ impl Translator<'_> {
             (Binary::Min | Binary::Max, true) => {
                 let (smaller, larger) = if op == Binary::Min { (a, b) } else { (b, a) };
                 let takes_first = self.compare(Comparison::Lt, smaller, larger);
-                self.select(takes_first, a, b)
+                self.select_bits(takes_first, a, b)
+            }
+            (Binary::Min | Binary::Max | Binary::MinUnsigned | Binary::MaxUnsigned, _)
+                if self.type_in_ir(a) == types::I64X2 =>
+            {
+                let less =
+                    if matches!(op, Binary::Min | Binary::Max) { Comparison::Lt } else { Comparison::LtUnsigned };
+                let is_less = self.compare(less, a, b);
+                let (on_true, on_false) = if matches!(op, Binary::Min | Binary::MinUnsigned) { (a, b) } else { (b, a) };
+                self.select(is_less, on_true, on_false)
             }
             (Binary::And | Binary::Or | Binary::Xor, true) => {
                 let float = self.type_in_ir(a);
@@ -102,43 +119,9 @@ impl Translator<'_> {
             (Binary::And, _) => self.b.ins().band(a, b),
             (Binary::Or, _) => self.b.ins().bor(a, b),
             (Binary::Xor, _) => self.b.ins().bxor(a, b),
-            (Binary::Div | Binary::DivUnsigned, _) => self.quotient(a, b, op == Binary::Div),
-            (Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned, _) => self.saturating_shift(op, a, b),
+            (Binary::Div | Binary::DivUnsigned, _) => self.quotient(a, b, op == Binary::Div, ty),
+            (Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned, _) => self.shift(op, a, b, ty),
         }
-    }
-
-    /// A shift by a scalar, modulo the width.
-    pub fn wrapping_shift(&mut self, op: Binary, a: ir::Value, amount: ir::Value) -> ir::Value {
-        match op {
-            Binary::ShiftLeft => self.b.ins().ishl(a, amount),
-            Binary::ShiftRight => self.b.ins().ushr(a, amount),
-            _ => self.b.ins().sshr(a, amount),
-        }
-    }
-
-    fn saturating_shift(&mut self, op: Binary, a: ir::Value, amount: ir::Value) -> ir::Value {
-        let ty = self.type_in_ir(a);
-        let most = self.int(ty, i64::from(ty.bits()) - 1);
-        let fits = self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, amount, most);
-        let shifted = self.wrapping_shift(op, a, amount);
-        let beyond = if op == Binary::ShiftRightSigned { self.b.ins().sshr(a, most) } else { self.int(ty, 0) };
-        self.b.ins().select(fits, shifted, beyond)
-    }
-
-    fn quotient(&mut self, a: ir::Value, b: ir::Value, signed: bool) -> ir::Value {
-        let ty = self.type_in_ir(a);
-        let [zero, one, minus_one] = [0, 1, -1].map(|value| self.int(ty, value));
-        let is_zero = self.b.ins().icmp(IntCC::Equal, b, zero);
-        let divisor = self.b.ins().select(is_zero, one, b);
-        let quotient = if signed {
-            let negates = self.b.ins().icmp(IntCC::Equal, b, minus_one);
-            let divisor = self.b.ins().select(negates, one, divisor);
-            let (quotient, negated) = (self.b.ins().sdiv(a, divisor), self.b.ins().ineg(a));
-            self.b.ins().select(negates, negated, quotient)
-        } else {
-            self.b.ins().udiv(a, divisor)
-        };
-        self.b.ins().select(is_zero, minus_one, quotient)
     }
 
     pub fn compare(&mut self, comparison: Comparison, a: ir::Value, b: ir::Value) -> ir::Value {
@@ -149,7 +132,9 @@ impl Translator<'_> {
             Comparison::Le => (FloatCC::LessThanOrEqual, IntCC::SignedLessThanOrEqual),
             Comparison::LtUnsigned => (FloatCC::LessThan, IntCC::UnsignedLessThan),
             Comparison::LeUnsigned => (FloatCC::LessThanOrEqual, IntCC::UnsignedLessThanOrEqual),
+            Comparison::Unordered if cfg!(target_arch = "x86_64") => (FloatCC::Unordered, IntCC::NotEqual),
             // AArch64 has no test of vectors for order.
+            Comparison::Unordered if a == b => (FloatCC::NotEqual, IntCC::NotEqual),
             Comparison::Unordered => {
                 let [a, b] = [a, b].map(|value| self.b.ins().fcmp(FloatCC::NotEqual, value, value));
                 return self.b.ins().bor(a, b);
@@ -163,6 +148,17 @@ impl Translator<'_> {
     }
 
     pub fn select(&mut self, mask: ir::Value, a: ir::Value, b: ir::Value) -> ir::Value {
+        let (ty, lanes) = (self.type_in_ir(a), self.type_in_ir(mask));
+        if !ty.is_vector() || !self.target.has_blendv_lowering(lanes) {
+            return self.select_bits(mask, a, b);
+        }
+        let [a, b] = [a, b].map(|vector| self.bitcast(vector, lanes));
+        let blended = self.b.ins().blendv(mask, a, b);
+        self.bitcast(blended, ty)
+    }
+
+    /// The form in which Cranelift knows x86's minimum and maximum.
+    fn select_bits(&mut self, mask: ir::Value, a: ir::Value, b: ir::Value) -> ir::Value {
         let ty = self.type_in_ir(a);
         if !ty.is_vector() {
             return self.b.ins().select(mask, a, b);
@@ -193,18 +189,5 @@ impl Translator<'_> {
             Conversion::FloatToUnsigned => self.b.ins().fcvt_to_uint_sat(to, a),
             _ => unreachable!("halves have been expanded"),
         }
-    }
-
-    fn call(&mut self, routine: Routine, a: ir::Value, b: ir::Value, ty: Type) -> ir::Value {
-        let first = stack_bytes(&mut self.b, 16);
-        let second = self.offset(first, 8);
-        self.b.ins().store(MemFlagsData::trusted(), a, first, 0);
-        self.b.ins().store(MemFlagsData::trusted(), b, second, 0);
-        // A lane function has the same signature as a kernel: three words, and no result.
-        let signature = self.b.import_signature(self.b.func.signature.clone());
-        let function = self.int(types::I64, routines::of_floats(routine, ty) as usize as i64);
-        let count = self.int(types::I64, 1);
-        self.b.ins().call_indirect(signature, function, &[first, second, count]);
-        self.b.ins().load(scalar_type(ty), MemFlagsData::trusted(), first, 0)
     }
 }

@@ -1,90 +1,121 @@
 //! The state of a translation, and how lanes are held.
 
-use cranelift_codegen::ir::{
-    self, AbiParam, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, types,
-};
+use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, Signature, StackSlot, types};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
-use pjrt_cpu_kernel_ir::{Index, IndexBinary, IndexOp, Op, Statement, Type, Value, Var};
+use pjrt_cpu_kernel_ir::{Op, Type, Value};
 use smallvec::SmallVec;
 
-use super::VECTOR_BITS;
-use crate::analysis::Facts;
-use crate::{Error, Result};
+use super::frame::Frame;
+use super::indices::Sum;
+use super::invariants::Invariants;
+use super::variables::Storage;
+use super::{ENTRY_CONVENTION, MACHINE, VECTOR_BYTES};
+use crate::Result;
+use crate::analysis::{Facts, Needed, Outcome, Ranges, Shapes, WaitingStores};
 
-pub type Parts = SmallVec<[ir::Value; 4]>;
+pub type Parts = SmallVec<[ir::Value; 8]>;
 
 /// The lanes of a value. A mask is an `I8` of 0 or 1 as a scalar, and has lanes of equal bits as a vector.
 #[derive(Clone)]
-pub enum Translated {
+pub enum Held {
+    /// Made anew at each use, so that it takes no register between them.
+    Constant(u64),
     /// The number in every lane, or in the only one.
     Scalar(ir::Value),
+    /// The lanes of the present pass.
     Vectors(Parts),
+    /// All the lanes of a value from outside lane loops.
+    Outer(Parts),
 }
 
-#[derive(Clone)]
-struct Storage {
-    scalar: Variable,
-    vectors: SmallVec<[Variable; 4]>,
+/// The lanes that the present statement works on. One lane is a scalar. The rest of a last vector holds anything.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    /// The lanes of outer values and variables that come before them.
+    pub skipped: usize,
+    pub lanes: usize,
+}
+
+impl Pass {
+    pub const fn of(lanes: usize) -> Self {
+        Self { skipped: 0, lanes }
+    }
+
+    pub fn parts(self, ty: Type) -> usize {
+        self.lanes.div_ceil(lanes_per_vector(ty))
+    }
+
+    /// The lanes in use in the last vector of a value, unless that is full.
+    pub fn last_lanes(self, ty: Type) -> Option<usize> {
+        Some(self.lanes % lanes_per_vector(ty)).filter(|&lanes| lanes > 0)
+    }
 }
 
 pub struct Translator<'a> {
     pub b: FunctionBuilder<'a>,
     pub facts: &'a Facts<'a>,
-    /// The number of lanes at the present statement.
-    pub lanes: usize,
-    /// The smallest number of lanes, above one, that fills whole vectors.
-    pub unit: usize,
-    pub values: Vec<Option<Translated>>,
-    pub indices: Vec<Option<ir::Value>>,
-    pub index_constants: Vec<Option<i64>>,
-    /// Eight bytes that take the accesses of lanes outside a mask.
-    pub sink: ir::Value,
-    vars: Vec<Storage>,
-    arguments: [ir::Value; 3],
+    pub target: &'a dyn TargetIsa,
+    pub ranges: Ranges,
+    pub shapes: Shapes,
+    pub pass: Pass,
+    /// Whether a lane loop or a fold is open.
+    pub is_in_lanes: bool,
+    /// How many loops of the machine code are open.
+    pub depth: usize,
+    pub values: Vec<Option<Held>>,
+    pub indices: Vec<Sum>,
+    pub vars: Vec<Storage>,
+    pub arguments: [ir::Value; 3],
+    pub invariants: Invariants,
+    pub frame: Frame,
+    pub waiting: WaitingStores,
+    /// Where a masked load is to read.
+    pub readable: Variable,
+    /// The address of the function through which the host is called.
+    pub relay: usize,
 }
 
-/// The function of a kernel with so many lanes.
-pub fn translate(facts: &Facts, lanes: usize, target: &dyn TargetIsa) -> Result<ir::Function> {
+/// The function of a kernel.
+pub fn translate(facts: &Facts, target: &dyn TargetIsa, relay: usize) -> Result<ir::Function> {
     let kernel = facts.kernel;
-    let mut local_bytes = 0_usize;
-    Statement::walk(&kernel.body, &mut |statement| {
-        if let Statement::LetIndex(_, IndexOp::Local(bytes)) = statement {
-            local_bytes = local_bytes.saturating_add(*bytes);
-        }
-    });
-    Error::check_frame(local_bytes)?;
-
     let mut function = ir::Function::new();
-    function.signature = Signature::new(target.default_call_conv());
+    function.signature = Signature::new(ENTRY_CONVENTION.unwrap_or(target.default_call_conv()));
     function.signature.params = vec![AbiParam::new(types::I64); 3];
     let mut context = FunctionBuilderContext::new();
     let mut b = FunctionBuilder::new(&mut function, &mut context);
-    let entry = b.create_block();
+    // The entry fills the table of constants, so it is written last.
+    let [entry, start] = [(); 2].map(|()| b.create_block());
+    b.func.layout.append_block(entry);
     b.append_block_params_for_function_params(entry);
-    b.switch_to_block(entry);
-    b.seal_block(entry);
-    let vars = (0..).map(Var).zip(&kernel.var_types).map(|(var, &ty)| {
-        let parts = if facts.var_varies(var) { lanes / lanes_per_vector(ty) } else { 0 };
-        Storage {
-            scalar: b.declare_var(scalar_type(ty)),
-            vectors: (0..parts).map(|_| b.declare_var(vector_type(ty))).collect(),
-        }
-    });
+    b.switch_to_block(start);
+    let shapes = Shapes::of(facts, &Needed::of(kernel), MACHINE);
     let mut translator = Translator {
-        vars: vars.collect(),
+        vars: Storage::declare_all(&mut b, facts, &shapes),
         arguments: [0, 1, 2].map(|i| b.block_params(entry)[i]),
-        sink: stack_bytes(&mut b, 8),
+        readable: b.declare_var(types::I64),
         b,
         facts,
-        lanes,
-        unit: (VECTOR_BITS / facts.narrowest_lane()) as usize,
+        target,
+        ranges: Ranges::of(facts),
+        pass: Pass::of(if facts.has_lane_loop { shapes.outside.lanes() } else { 1 }),
+        shapes,
+        is_in_lanes: false,
+        depth: 0,
         values: vec![None; kernel.value_types.len()],
-        indices: vec![None; kernel.index_count],
-        index_constants: vec![None; kernel.index_count],
+        indices: vec![Sum::constant(0); kernel.index_count],
+        invariants: Invariants::default(),
+        frame: Frame::default(),
+        waiting: WaitingStores::default(),
+        relay,
     };
     translator.block(&kernel.body);
     translator.b.ins().return_(&[]);
+    translator.enter(entry);
+    translator.fill_constants();
+    translator.b.ins().jump(start, &[]);
+    translator.b.seal_block(start);
+    translator.frame.check()?;
     translator.b.finalize(target.frontend_config());
     Ok(function)
 }
@@ -109,22 +140,12 @@ pub fn vector_type(ty: Type) -> ir::Type {
 }
 
 pub fn lanes_per_vector(ty: Type) -> usize {
-    (VECTOR_BITS / ty.bits()) as usize
-}
-
-/// The address of a new, 16-byte aligned slot in the frame.
-pub fn stack_bytes(b: &mut FunctionBuilder, bytes: usize) -> ir::Value {
-    let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 4));
-    b.ins().stack_addr(types::I64, slot, 0)
+    8 * VECTOR_BYTES / ty.bits() as usize
 }
 
 impl Translator<'_> {
     pub fn int(&mut self, ty: ir::Type, value: i64) -> ir::Value {
         self.b.ins().iconst(ty, (value as u64 & (u64::MAX >> (64 - ty.bits()))) as i64)
-    }
-
-    pub fn offset(&mut self, index: ir::Value, by: i64) -> ir::Value {
-        if by == 0 { index } else { self.b.ins().iadd_imm_s(index, by) }
     }
 
     pub fn type_in_ir(&self, value: ir::Value) -> ir::Type {
@@ -138,29 +159,39 @@ impl Translator<'_> {
         self.b.ins().bitcast(to, MemFlagsData::new().with_endianness(ir::Endianness::Little), value)
     }
 
-    pub fn index(&self, index: Index) -> ir::Value {
-        self.indices[index.0 as usize].expect("an index is defined before it is used")
+    pub fn held(&self, value: Value) -> &Held {
+        self.values[value.0 as usize].as_ref().expect("a value is defined before it is used")
     }
 
-    pub fn lanes_of(&self, value: Value) -> Translated {
-        self.values[value.0 as usize].clone().expect("a value is defined before it is used")
+    pub fn constant_of(&self, value: Value) -> Option<u64> {
+        if let Held::Constant(bits) = *self.held(value) { Some(bits) } else { None }
+    }
+
+    /// Whether a value's lanes may differ in the present pass.
+    pub fn is_in_vectors(&self, value: Value) -> bool {
+        self.pass.lanes > 1 && self.facts.varies(value)
     }
 
     /// One lane of a value.
     pub fn lane(&mut self, value: Value, lane: usize) -> ir::Value {
-        match self.lanes_of(value) {
-            Translated::Scalar(scalar) => scalar,
-            Translated::Vectors(parts) => self.extract(&parts, self.facts.type_of(value), lane),
+        let (ty, skipped) = (self.facts.type_of(value), self.pass.skipped);
+        match self.held(value).clone() {
+            Held::Constant(bits) => self.scalar_constant(ty, bits),
+            Held::Scalar(scalar) => scalar,
+            Held::Vectors(parts) => self.extract(&parts, ty, lane),
+            Held::Outer(parts) => self.extract(&parts, ty, skipped + lane),
         }
     }
 
     /// The present lanes of a value as vectors.
     pub fn vectors(&mut self, value: Value) -> Parts {
         let ty = self.facts.type_of(value);
-        let count = self.lanes / lanes_per_vector(ty);
-        match self.lanes_of(value) {
-            Translated::Scalar(scalar) => Parts::from_elem(self.splat(scalar, ty), count),
-            Translated::Vectors(parts) => parts[..count].into(),
+        let count = self.pass.parts(ty);
+        match *self.held(value) {
+            Held::Constant(bits) => Parts::from_elem(self.vector_constant(ty, bits), count),
+            Held::Scalar(scalar) => Parts::from_elem(self.spread(scalar, ty), count),
+            Held::Vectors(ref parts) => parts[..count].into(),
+            Held::Outer(ref parts) => parts[self.pass.skipped / lanes_per_vector(ty)..][..count].into(),
         }
     }
 
@@ -170,7 +201,7 @@ impl Translator<'_> {
         if ty.is_mask() { self.b.ins().icmp_imm_s(ir::condcodes::IntCC::NotEqual, scalar, 0) } else { scalar }
     }
 
-    fn as_lane(&mut self, scalar: ir::Value, ty: Type) -> ir::Value {
+    pub fn as_lane(&mut self, scalar: ir::Value, ty: Type) -> ir::Value {
         if ty.is_mask() { self.b.ins().bmask(scalar_type(ty.integer()), scalar) } else { scalar }
     }
 
@@ -179,107 +210,46 @@ impl Translator<'_> {
         self.b.ins().splat(vector_type(ty), lane)
     }
 
-    /// Vectors made of one scalar for each lane.
+    /// The vector that starts at lane `first`, made of one scalar for each lane.
+    pub fn part_by_lanes(
+        &mut self,
+        ty: Type,
+        first: usize,
+        scalar_of: &mut dyn FnMut(&mut Self, usize) -> ir::Value,
+    ) -> ir::Value {
+        let scalar = scalar_of(self, first);
+        (1..lanes_per_vector(ty).min(self.pass.lanes - first)).fold(self.splat(scalar, ty), |vector, lane| {
+            let scalar = scalar_of(self, first + lane);
+            let scalar = self.as_lane(scalar, ty);
+            self.b.ins().insertlane(vector, scalar, lane as u8)
+        })
+    }
+
     pub fn lane_by_lane(&mut self, ty: Type, scalar_of: &mut dyn FnMut(&mut Self, usize) -> ir::Value) -> Parts {
-        let width = lanes_per_vector(ty);
-        let firsts = (0..self.lanes).step_by(width);
-        let part = |first| {
-            let scalar = scalar_of(self, first);
-            (1..width).fold(self.splat(scalar, ty), |vector, lane| {
-                let scalar = scalar_of(self, first + lane);
-                let scalar = self.as_lane(scalar, ty);
-                self.b.ins().insertlane(vector, scalar, lane as u8)
-            })
-        };
-        firsts.map(part).collect()
+        let firsts = (0..self.pass.lanes).step_by(lanes_per_vector(ty));
+        firsts.map(|first| self.part_by_lanes(ty, first, scalar_of)).collect()
+    }
+
+    /// Puts the present lanes of a value in a slot, from which single lanes are quicker to get than from vectors.
+    pub fn lay_out(&mut self, value: Value, slot: StackSlot) {
+        for (part, vector) in self.vectors(value).into_iter().enumerate() {
+            self.b.ins().stack_store(types::I64, vector, slot, (part * VECTOR_BYTES) as i32);
+        }
     }
 
     pub fn define(&mut self, value: Value, op: Op) {
         let ty = self.facts.type_of(value);
-        let lanes = if self.lanes > 1 && self.facts.varies(value) {
-            Translated::Vectors(
-                self.vector_op(op, ty)
-                    .unwrap_or_else(|| self.lane_by_lane(ty, &mut |this, lane| this.scalar_op(op, ty, lane))),
-            )
-        } else {
-            Translated::Scalar(self.scalar_op(op, ty, 0))
+        let held = match (op, self.ranges.value(value)) {
+            (Op::Const(bits), _) | (_, Some(Outcome::Constant(bits))) => Held::Constant(bits),
+            (_, Some(Outcome::Same(operand))) => self.held(operand).clone(),
+            _ if self.is_in_vectors(value) => {
+                let parts = self.vector_op(op, ty);
+                let parts =
+                    parts.unwrap_or_else(|| self.lane_by_lane(ty, &mut |this, lane| this.scalar_op(op, ty, lane)));
+                if self.is_in_lanes { Held::Vectors(parts) } else { Held::Outer(parts) }
+            }
+            _ => Held::Scalar(self.scalar_op(op, ty, 0)),
         };
-        self.values[value.0 as usize] = Some(lanes);
-    }
-
-    /// Whether the variable is in its vectors at the present statement.
-    fn is_in_vectors(&self, var: Var) -> bool {
-        !self.vars[var.0 as usize].vectors.is_empty() && (self.lanes > 1 || self.facts.is_outer(var))
-    }
-
-    /// All the vectors of a variable that varies.
-    pub fn get_vectors(&mut self, var: Var) -> Parts {
-        self.vars[var.0 as usize].vectors.iter().map(|&part| self.b.use_var(part)).collect()
-    }
-
-    /// Sets the first vectors of a variable that varies.
-    pub fn set_vectors(&mut self, var: Var, parts: impl IntoIterator<Item = ir::Value>) {
-        self.vars[var.0 as usize].vectors.iter().zip(parts).for_each(|(&part, value)| self.b.def_var(part, value));
-    }
-
-    pub fn get_first_lane(&mut self, var: Var) -> ir::Value {
-        if !self.is_in_vectors(var) {
-            return self.b.use_var(self.vars[var.0 as usize].scalar);
-        }
-        let first = self.b.use_var(self.vars[var.0 as usize].vectors[0]);
-        self.extract(&[first], self.facts.var_type(var), 0)
-    }
-
-    pub fn set(&mut self, var: Var, value: Value) {
-        if !self.is_in_vectors(var) {
-            let scalar = self.lane(value, 0);
-            self.b.def_var(self.vars[var.0 as usize].scalar, scalar);
-        } else if self.lanes > 1 {
-            let parts = self.vectors(value);
-            self.set_vectors(var, parts);
-        } else {
-            let (first, scalar) = (self.b.use_var(self.vars[var.0 as usize].vectors[0]), self.lane(value, 0));
-            let scalar = self.as_lane(scalar, self.facts.var_type(var));
-            let first = self.b.ins().insertlane(first, scalar, 0);
-            self.set_vectors(var, [first]);
-        }
-    }
-
-    pub fn define_index(&mut self, index: Index, op: IndexOp) {
-        let defined = match op {
-            IndexOp::Const(value) => {
-                self.index_constants[index.0 as usize] = Some(value);
-                self.int(types::I64, value)
-            }
-            IndexOp::Buffer(number) => {
-                let slot = self.offset(self.arguments[0], 8 * number as i64);
-                self.b.ins().load(types::I64, MemFlagsData::trusted().with_readonly().with_can_move(), slot, 0)
-            }
-            IndexOp::Local(bytes) => {
-                let slot = stack_bytes(&mut self.b, bytes + 48);
-                let beyond = self.offset(slot, 48);
-                self.b.ins().band_imm_s(beyond, -64)
-            }
-            IndexOp::Begin => self.arguments[1],
-            IndexOp::End => self.arguments[2],
-            IndexOp::Binary(op, a, b) => {
-                let (a, b, ins) = (self.index(a), self.index(b), self.b.ins());
-                match op {
-                    IndexBinary::Add => ins.iadd(a, b),
-                    IndexBinary::Sub => ins.isub(a, b),
-                    IndexBinary::Mul => ins.imul(a, b),
-                    IndexBinary::Div => ins.udiv(a, b),
-                    IndexBinary::Min => ins.smin(a, b),
-                    IndexBinary::Max => ins.smax(a, b),
-                }
-            }
-            IndexOp::FirstLane(value) => self.lane_as_index(value, 0),
-        };
-        self.indices[index.0 as usize] = Some(defined);
-    }
-
-    pub fn lane_as_index(&mut self, value: Value, lane: usize) -> ir::Value {
-        let scalar = self.lane(value, lane);
-        if self.facts.type_of(value) == Type::I32 { self.b.ins().sextend(types::I64, scalar) } else { scalar }
+        self.values[value.0 as usize] = Some(held);
     }
 }

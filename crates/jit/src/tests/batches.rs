@@ -44,17 +44,10 @@ fn a_frame_that_could_overflow_the_stack_is_refused() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn code_cannot_be_written() {
     let code = compile_batch(&[&additions(1)], Isa::best()).unwrap();
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let permissions = maps.lines().find_map(|line| {
-        let mut fields = line.split([' ', '-']).map(|field| usize::from_str_radix(field, 16));
-        let range = fields.next()?.ok()?..fields.next()?.ok()?;
-        range.contains(&code.bytes().as_ptr().addr()).then(|| line.split(' ').nth(1))?
-    });
-    assert_eq!(permissions, Some("r-xp"));
+    assert_eq!(region::query(code.bytes().as_ptr()).unwrap().protection(), region::Protection::READ_EXECUTE);
 }
 
 #[test]
@@ -83,7 +76,7 @@ fn a_loop_may_carry_far_more_values_than_there_are_registers() {
     let expected = (0..5).fold(start.clone(), |x, _| {
         (0..COUNT).map(|k| if k % 3 == 0 { x[(k + 3) % COUNT] } else { x[k] - x[7 * k % COUNT] }).collect()
     });
-    for isa in Isa::available().into_iter().filter(|&isa| isa != Isa::Portable) {
+    for isa in Isa::available() {
         assert_eq!(apply(&compile_batch(&[&kernel], isa).unwrap(), 0, &start, &start), expected);
     }
 }

@@ -9,7 +9,9 @@ mod math;
 mod random_kernels;
 
 use pjrt_cpu_kernel_ir::{Address, Builder, Index, IndexOp, Kernel, Memory, Value};
-use pjrt_cpu_kernels_base::{Isa, Target, Vendor};
+use pjrt_cpu_kernels_base::Isa;
+#[cfg(target_arch = "x86_64")]
+use pjrt_cpu_kernels_base::{Target, Vendor};
 
 use crate::code::Function;
 use crate::{Code, cranelift};

@@ -61,7 +61,7 @@ fn kernels_verify_and_survive_printing_and_parsing() {
 
 #[test]
 fn cranelift_agrees_with_the_interpreter() {
-    seeds(60).for_each(|seed| check(seed, if seed % 4 == 0 { Backend::Baseline } else { Backend::Cranelift }));
+    seeds(300).for_each(|seed| check(seed, if seed % 4 == 0 { Backend::Baseline } else { Backend::Cranelift }));
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -51,19 +51,24 @@ macro_rules! trampoline {
     };
 }
 
+// The host's functions have the system's convention. Windows takes its arguments in other registers than System V
+// does, and wants 32 bytes of room.
 trampoline!(
     with_avx2,
     with_avx512,
-    "lea rdi, [rax + {first}]; lea rsi, [rax + {second}]; mov rdx, [rax + {count}]; call qword ptr [rax + {function}]",
+    "lea rdi, [rax + {first}]; lea rsi, [rax + {second}]; mov rdx, [rax + {count}]
+    .if {is_windows}; mov r8, rdx; mov rdx, rsi; mov rcx, rdi; .endif
+    sub rsp, 32; call qword ptr [rax + {function}]; add rsp, 32",
     first = OPERANDS[0],
     second = OPERANDS[1],
     count = COUNT,
-    function = FUNCTION
+    function = FUNCTION,
+    is_windows = cfg!(windows) as u8
 );
 trampoline!(
     poll_with_avx2,
     poll_with_avx512,
-    "mov rdi, rax; call qword ptr [rax + {function}]",
+    "mov rdi, rax; mov rcx, rax; sub rsp, 32; call qword ptr [rax + {function}]; add rsp, 32",
     function = Status::MUST_STOP
 );
 

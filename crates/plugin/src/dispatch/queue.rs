@@ -292,7 +292,8 @@ pub fn fail_inherited() {
     inherited.into_iter().for_each(|mut queues| queues.runs().for_each(|run| run.promise.settle_in_child()));
 }
 
-/// Nobody can use a result after the exit, and the libraries of handlers are about to be torn down.
+/// Nobody can use a result after the exit, and the libraries of handlers are about to be torn down. Windows
+/// has ended the other threads by then, perhaps with a lock held, so there is nothing to wait for.
 fn stop_at_exit() {
     extern "C" fn stop() {
         IS_EXITING.store(true, Relaxed);
@@ -300,7 +301,7 @@ fn stop_at_exit() {
         await_all(IDLE_TIME);
     }
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
-    if !IS_REGISTERED.swap(true, Relaxed) {
+    if cfg!(unix) && !IS_REGISTERED.swap(true, Relaxed) {
         // SAFETY: `stop` does not unwind, and may run on any thread.
         unsafe { libc::atexit(stop) };
     }

@@ -138,8 +138,9 @@ impl Routine for Foreign {
         let operands: SmallVec<[_; 8]> = self.operands.iter().map(|port| address(port).cast_const()).collect();
         let results: SmallVec<[_; 8]> = self.results.iter().map(address).collect();
         let device_ordinal = call.environment.user_data.device_ordinal(self.device);
+        let environment = Environment { device_ordinal, device: Some(self.device), ..*call.environment };
         // SAFETY: each home has its array's size and alignment, and only an alias shares one.
-        unsafe { self.handler.run(&operands, &results, Environment { device_ordinal, ..*call.environment })? };
+        unsafe { self.handler.run(&operands, &results, environment)? };
         for (port, result) in self.results.iter().zip(call.results) {
             if let (Some(copy), Home::Scratch(range)) = (&port.copy, &port.home) {
                 let home = &mut call.scratch[range.clone()];

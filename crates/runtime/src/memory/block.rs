@@ -10,7 +10,7 @@ enum Source {
     Heap(Layout),
     Pages {
         /// Unmapped when dropped.
-        _mapping: pages::Mapping,
+        _mapping: region::Allocation,
         is_guarded: bool,
     },
 }
@@ -69,42 +69,21 @@ impl Drop for Block {
 }
 
 mod pages {
-    use std::ptr::{NonNull, null_mut};
+    use std::ptr::NonNull;
 
-    use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE, c_int};
+    use region::{Allocation, Protection};
 
     const HUGE_PAGE: usize = 2 << 20;
 
-    pub(super) struct Mapping {
-        start: NonNull<u8>,
-        len: usize,
-    }
-
-    impl Mapping {
-        fn new(len: usize, protection: c_int) -> Option<Self> {
-            // SAFETY: a new anonymous mapping touches no memory that is in use.
-            let start = unsafe { libc::mmap(null_mut(), len, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) };
-            NonNull::new(start.cast()).filter(|_| start != MAP_FAILED).map(|start| Self { start, len })
-        }
-    }
-
-    impl Drop for Mapping {
-        fn drop(&mut self) {
-            // SAFETY: the mapping is ours, and its block is being dropped.
-            unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
-        }
-    }
-
-    fn size() -> usize {
-        // SAFETY: the call only reads a setting.
-        usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096)
-    }
-
     /// Zeroed memory that starts on a huge page. The addresses skipped for that are never touched, so they are free.
-    pub(super) fn huge(len: usize) -> Option<(Mapping, NonNull<u8>)> {
-        let mapping = Mapping::new(len.checked_add(HUGE_PAGE)?, PROT_READ | PROT_WRITE)?;
-        // SAFETY: the mapping has a huge page to spare.
-        let start = unsafe { mapping.start.add(mapping.start.addr().get().wrapping_neg() % HUGE_PAGE) };
+    pub(super) fn huge(len: usize) -> Option<(Allocation, NonNull<u8>)> {
+        let mut mapping = region::alloc(
+            len.checked_add(HUGE_PAGE).filter(|&len| isize::try_from(len).is_ok())?,
+            Protection::READ_WRITE,
+        )
+        .ok()?;
+        let first = mapping.as_mut_ptr::<u8>();
+        let start = NonNull::new(first.wrapping_add(first.addr().wrapping_neg() % HUGE_PAGE))?;
         #[cfg(target_os = "linux")]
         if len >= HUGE_PAGE {
             // SAFETY: the range lies in the mapping. It is only advice, so a refusal does not matter.
@@ -113,15 +92,14 @@ mod pages {
         Some((mapping, start))
     }
 
-    pub(super) fn guarded(len: usize) -> Option<(Mapping, NonNull<u8>, usize)> {
-        let page = size();
+    pub(super) fn guarded(len: usize) -> Option<(Allocation, NonNull<u8>, usize)> {
+        let page = region::page::size();
         let capacity = len.checked_next_multiple_of(page)?;
-        let mapping = Mapping::new(capacity.checked_add(2 * page)?, PROT_NONE)?;
+        let mut mapping = region::alloc(capacity.checked_add(2 * page)?, Protection::NONE).ok()?;
+        let start = NonNull::new(mapping.as_mut_ptr::<u8>().wrapping_add(page))?;
         // SAFETY: the mapping has a page before and a page after `capacity` bytes.
-        let start = unsafe { mapping.start.add(page) };
-        // SAFETY: the range lies in the mapping.
         let opened =
-            capacity == 0 || unsafe { libc::mprotect(start.as_ptr().cast(), capacity, PROT_READ | PROT_WRITE) } == 0;
+            capacity == 0 || unsafe { region::protect(start.as_ptr(), capacity, Protection::READ_WRITE) }.is_ok();
         opened.then_some((mapping, start, capacity))
     }
 }

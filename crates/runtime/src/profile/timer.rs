@@ -44,8 +44,7 @@ pub(super) struct Timer {
 
 fn this_thread() -> Arc<Thread> {
     thread_local!(static THREAD: Arc<Thread> = Arc::new(Thread {
-        // SAFETY: the call only reads the thread's own handle.
-        id: unsafe { libc::pthread_self() } as u64,
+        id: thread_id::get() as u64,
         name: std::thread::current().name().unwrap_or_default().to_owned(),
     }));
     THREAD.with(Arc::clone)

@@ -6,6 +6,10 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod monoid;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod narrow;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vectors;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -242,10 +246,17 @@ impl<'a, T: Element> Totals<'a, T> {
 fn scan_block<T: Element, M: Monoid>(isa: Isa, reverse: bool, offset: T, input: &[T], output: &mut [T]) -> T {
     #[cfg(target_arch = "x86_64")]
     if let Some(simd) = crate::avx2(isa).filter(|_| input.len() >= SHORTEST_BLOCK) {
-        return avx2::scan_block::<T, M>(simd, reverse, offset, input, output);
+        return simd.vectorize(
+            #[inline(always)]
+            || vectors::scan_block::<_, T, M>(simd, reverse, offset, input, output),
+        );
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = isa;
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if input.len() >= SHORTEST_BLOCK {
+        return vectors::scan_block::<_, T, M>(narrow::Narrow, reverse, offset, input, output);
+    }
     scan_one_by_one::<T, M>(reverse, offset, M::identity(), input, output)
 }
 

@@ -97,7 +97,7 @@ impl KeySort {
             (1, 0) => sort_values::<u8, u32>(cx, codec, len, operand, result),
             (2, 0) => sort_values::<u16, u32>(cx, codec, len, operand, result),
             (4, 0) => sort_values::<u32, u32>(cx, codec, len, operand, result),
-            (8, 1) if quick::serves::<u64>(cx.isa) => sort_values::<u64, u64>(cx, codec, len, operand, result),
+            (8, 1) if quick::serves::<u64>(cx.isa, len) => sort_values::<u64, u64>(cx, codec, len, operand, result),
             _ => Ok(false),
         }
     }
@@ -109,7 +109,7 @@ impl KeySort {
             self.words[0].make_items(cx, &group.operands, chunk * chunk_len(cx), items);
         });
         let later = &self.words[1..];
-        if quick::serves::<u64>(cx.isa) && !PACKED_LENS.contains(&self.sort.len) {
+        if quick::serves::<u64>(cx.isa, self.sort.len) && !PACKED_LENS.contains(&self.sort.len) {
             // Indices ascend, so the order of whole items is the stable one.
             quick::sort(cx, &mut items, &mut spare);
             for row in items.chunks_exact_mut(self.sort.len).filter(|_| !later.is_empty()) {
@@ -223,7 +223,7 @@ fn sort_values<T: Bits, Key: Bits + Item>(
     if is_lossy.into_inner() {
         return Ok(false);
     }
-    if quick::serves::<Key>(cx.isa) {
+    if quick::serves::<Key>(cx.isa, len) {
         quick::sort(cx, keys, &mut spare);
     } else {
         keys.chunks_exact_mut(len).for_each(|row| radix::sort(cx, row, &mut spare, &|_, _, _| ()));

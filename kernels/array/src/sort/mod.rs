@@ -5,19 +5,23 @@
 
 mod keys;
 mod merge;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod narrow;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod network;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod quick;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "x86_64")]
+mod wide;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod quick {
-    //! Other CPUs have no vector sort yet.
+    //! Other CPUs have no vector sort.
 
     use pjrt_cpu_kernels_base::{Context, Isa};
 
-    pub(super) fn serves<Key>(_: Isa) -> bool {
+    pub(super) fn serves<Key>(_: Isa, _: usize) -> bool {
         false
     }
 

@@ -8,23 +8,37 @@ use std::marker::PhantomData;
 use bytemuck::{Pod, cast_slice_mut};
 use pjrt_cpu_kernels_base::{Context, Isa, Threads};
 
+use super::narrow::NarrowWords;
 use super::network;
-use super::vector::{Avx2Words, Avx512Pairs, Avx512Words, KeyVectors};
+use super::vector::KeyVectors;
+#[cfg(target_arch = "x86_64")]
+use super::wide::{Avx2Words, Avx512Pairs, Avx512Words};
 
-/// Whether [`sort`] takes keys of this type.
-pub(super) fn serves<Key>(isa: Isa) -> bool {
-    isa.or_narrower() >= if size_of::<Key>() == 4 { Isa::Avx2 } else { Isa::Avx512 }
+/// Beyond this, four lanes are slower than a radix sort.
+const LONGEST_NARROW_ROW: usize = 512;
+
+/// Whether [`sort`] takes rows of so many keys of this type.
+pub(super) fn serves<Key>(isa: Isa, len: usize) -> bool {
+    match isa.or_narrower() {
+        Isa::Avx512 => true,
+        Isa::Avx2 => size_of::<Key>() == 4,
+        Isa::Portable => size_of::<Key>() == 4 && len <= LONGEST_NARROW_ROW && NarrowWords::is_available(),
+    }
 }
 
 /// Sorts each row of `keys`, which are `u32` or `u64`. `spare` is one row.
 pub(super) fn sort<Key: Pod>(cx: Context<'_>, keys: &mut [Key], spare: &mut [Key]) {
-    assert!(serves::<Key>(cx.isa));
+    assert!(serves::<Key>(cx.isa, spare.len()));
     // SAFETY: the CPU has the instructions.
     unsafe {
         match (size_of::<Key>(), cx.isa.or_narrower()) {
+            #[cfg(target_arch = "x86_64")]
             (8, _) => sort_rows::<Avx512Pairs>(cx.threads, cast_slice_mut(keys), cast_slice_mut(spare)),
+            #[cfg(target_arch = "x86_64")]
             (_, Isa::Avx512) => sort_rows::<Avx512Words>(cx.threads, cast_slice_mut(keys), cast_slice_mut(spare)),
-            _ => sort_rows::<Avx2Words>(cx.threads, cast_slice_mut(keys), cast_slice_mut(spare)),
+            #[cfg(target_arch = "x86_64")]
+            (_, Isa::Avx2) => sort_rows::<Avx2Words>(cx.threads, cast_slice_mut(keys), cast_slice_mut(spare)),
+            _ => sort_rows::<NarrowWords>(cx.threads, cast_slice_mut(keys), cast_slice_mut(spare)),
         }
     }
 }

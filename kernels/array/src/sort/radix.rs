@@ -106,7 +106,7 @@ impl KeyRange {
 /// Sorts items with indices into `to`, as 32-bit words that hold the top of a key and a position.
 fn try_sort_packed<T: Item>(isa: Isa, from: &[T], to: &mut [T]) -> bool {
     let len = from.len();
-    if size_of::<T>() != 8 || !quick::serves::<u32>(isa) || !(17..=4096).contains(&len) {
+    if size_of::<T>() != 8 || !quick::serves::<u32>(isa, len) || !(17..=4096).contains(&len) {
         return false;
     }
     let (keys, position_bits) = (KeyRange::of(isa, from), len.next_power_of_two().ilog2());

@@ -29,15 +29,20 @@ fn find(read: ReadFile<'_>) -> usize {
     limits.fold(MOST_BYTES, |most, bytes| most.min(bytes / SHARE)).max(1)
 }
 
+#[cfg(unix)]
 fn physical_bytes() -> Option<usize> {
-    #[cfg(unix)]
-    {
-        // SAFETY: the call only reads a setting.
-        let setting = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
-        setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
-    }
-    #[cfg(not(unix))]
-    None
+    // SAFETY: the call only reads a setting.
+    let setting = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
+    setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
+}
+
+#[cfg(windows)]
+fn physical_bytes() -> Option<usize> {
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the call fills the struct, which says how long it is.
+    (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys as usize)
 }
 
 /// The least limit of the process's control group and of those above it, in either version.

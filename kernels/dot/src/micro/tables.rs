@@ -1,5 +1,8 @@
 //! The microkernels compiled for each instruction set and type.
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::is_aarch64_feature_detected;
+
 use pjrt_cpu_kernels_base::{Isa, Target};
 
 use super::Kernel;
@@ -13,7 +16,6 @@ use super::tiny::{TINY_LIMIT, Tiny, TinyKernel};
 use super::vector::{InnerProducts, InnerProductsKernel, RowSum, RowSumKernel};
 use crate::Element;
 use crate::grouped::Grouping;
-use crate::simd::portable::Portable;
 use crate::simd::{Arithmetic, Native, Register, Source};
 
 /// Indexed by depth and then by columns, each less one.
@@ -184,23 +186,44 @@ const fn table<M: Arithmetic>(
     }
 }
 
-#[cfg(target_arch = "aarch64")]
-use crate::simd::neon::{NeonF32 as BaseF32, NeonF64 as BaseF64};
 #[cfg(not(target_arch = "aarch64"))]
-type BaseF32 = Portable<f32, 4>;
-#[cfg(not(target_arch = "aarch64"))]
-type BaseF64 = Portable<f64, 2>;
+mod base {
+    use super::{Kernels, table, tiny};
+    use crate::Element::{F32, F64, S32};
+    use crate::simd::portable::Portable;
 
-static PORTABLE: [Kernels; 3] = [
-    table::<BaseF32>(Element::F32, Some(&tiny::<BaseF32>()), &[]),
-    table::<BaseF64>(Element::F64, Some(&tiny::<BaseF64>()), &[]),
-    table::<Portable<i32, 4>>(Element::S32, None, &[]),
-];
+    pub static PORTABLE: [Kernels; 3] = [
+        table::<Portable<f32, 4>>(F32, Some(&tiny::<Portable<f32, 4>>()), &[]),
+        table::<Portable<f64, 2>>(F64, Some(&tiny::<Portable<f64, 2>>()), &[]),
+        table::<Portable<i32, 4>>(S32, None, &[]),
+    ];
+}
+
+#[cfg(target_arch = "aarch64")]
+mod base {
+    use super::{Kernels, source, table, tiled_table, tiny};
+    use crate::Element::{Bf16, F16, F32, F64, S8, S32};
+    use crate::simd::neon::*;
+
+    pub static PORTABLE: [Kernels; 3] = [
+        table::<NeonF32>(
+            F32,
+            Some(&tiny::<NeonF32>()),
+            &[source::<NeonBf16>(Bf16), source::<NeonF16>(F16), source::<NeonI8ToF32>(S8)],
+        ),
+        table::<NeonF64>(F64, Some(&tiny::<NeonF64>()), &[]),
+        table::<NeonI32>(S32, None, &[source::<NeonI8>(S8)]),
+    ];
+    pub static SIGNED_QUADS: Kernels = tiled_table::<NeonSignedQuads, NeonF32>(S32);
+    pub static UNSIGNED_QUADS: Kernels = tiled_table::<NeonUnsignedQuads, NeonF32>(S32);
+    pub static MIXED_QUADS: Kernels = Kernels { commutes: false, ..tiled_table::<NeonMixedQuads, NeonF32>(S32) };
+}
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use super::{Kernels, TinyKernels, skinny_source, source, table, tiled_table, tiny};
     use crate::Element::{Bf16, F16, F32, F64, S8, S32};
+    use crate::simd::portable::Portable;
     use crate::simd::x86::*;
 
     // Four lanes are all that tiny products use, so AVX-512 shares these.
@@ -225,6 +248,7 @@ mod x86 {
         table::<Avx512F64>(F64, Some(&TINY_F64), &[]),
         table::<Avx512I32>(S32, None, &[source::<Avx512I8>(S8)]),
     ];
+    pub static SSE2_PAIRS: Kernels = tiled_table::<Sse2Pairs, Portable<f32, 4>>(S32);
     pub static AVX2_PAIRS: Kernels = tiled_table::<Avx2Pairs, Avx2F32>(S32);
     pub static AVX512_PAIRS: Kernels = tiled_table::<Avx512Pairs, Avx512F32>(S32);
     pub static AVX512_QUADS: Kernels = Kernels { commutes: false, ..tiled_table::<Avx512Quads, Avx512F32>(S32) };
@@ -243,7 +267,7 @@ impl Kernels {
         // Tests reach AVX-512's tile shapes on any CPU.
         #[cfg(test)]
         if isa == Isa::Avx512 && !isa.is_available() && element == Element::F32 {
-            static WIDE: Kernels = table::<Portable<f32, 16, 4>>(Element::F32, None, &[]);
+            static WIDE: Kernels = table::<crate::simd::portable::Portable<f32, 16, 4>>(Element::F32, None, &[]);
             return Some(&WIDE);
         }
         let tables = match isa.or_narrower() {
@@ -251,7 +275,7 @@ impl Kernels {
             Isa::Avx512 => &x86::AVX512,
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => &x86::AVX2,
-            _ => &PORTABLE,
+            _ => &base::PORTABLE,
         };
         tables.iter().find(|kernels| kernels.element == element)
     }
@@ -267,6 +291,14 @@ impl Kernels {
             (Isa::Avx512, Grouping::IntegerPairs) => Some(&x86::AVX512_PAIRS),
             #[cfg(target_arch = "x86_64")]
             (Isa::Avx2, Grouping::IntegerPairs) => Some(&x86::AVX2_PAIRS),
+            #[cfg(target_arch = "x86_64")]
+            (Isa::Portable, Grouping::IntegerPairs) => Some(&x86::SSE2_PAIRS),
+            #[cfg(target_arch = "aarch64")]
+            (_, Grouping::ByteQuads) => is_aarch64_feature_detected!("i8mm").then_some(&base::MIXED_QUADS),
+            #[cfg(target_arch = "aarch64")]
+            (_, Grouping::SignedQuads) => is_aarch64_feature_detected!("dotprod").then_some(&base::SIGNED_QUADS),
+            #[cfg(target_arch = "aarch64")]
+            (_, Grouping::UnsignedQuads) => is_aarch64_feature_detected!("dotprod").then_some(&base::UNSIGNED_QUADS),
             _ => None,
         }
     }

@@ -5,17 +5,21 @@
 
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
+#[cfg(any(test, not(target_arch = "aarch64")))]
 pub mod portable;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
 use std::marker::PhantomData;
 
+pub use pjrt_cpu_kernels_base::prefetch;
+
 /// A number that sums are kept in.
 pub trait Scalar: Copy + Default + PartialOrd {
     const IS_F32: bool = false;
 
     fn plus(self, other: Self) -> Self;
+    #[cfg_attr(target_arch = "aarch64", allow(dead_code, reason = "only the portable arithmetic multiplies scalars"))]
     fn times(self, other: Self) -> Self;
 
     /// Between zero and a ceiling, or NaN. Adding zero makes a negative zero positive.
@@ -298,16 +302,24 @@ impl<M: Arithmetic> Source for Native<M> {
     }
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
-///
-/// This hint serves for lines that are needed much later too: some Zen 5 machines ignore those for the outer caches.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+/// Declares a source whose elements, read as `raw`, are widened as they are loaded.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! narrow_source {
+    ($name:ident: $size:literal bytes to $math:ty, |$raw:ident| $widen:expr) => {
+        pub struct $name;
+
+        impl Source for $name {
+            type Math = $math;
+            const SIZE: usize = $size;
+
+            intrinsics! {
+                fn load(from: *const u8) -> RegisterOf<Self> {
+                    let $raw = std::ptr::read_unaligned(from.cast());
+                    cast($widen)
+                }
+            }
+        }
+    };
 }
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use narrow_source;

@@ -1,23 +1,13 @@
-//! AVX2 and AVX-512 vectors.
+//! The vectors of x86-64.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use bytemuck::cast;
 use pjrt_cpu_kernels_base::avx512::transposed;
+use pjrt_cpu_kernels_base::intrinsics;
 
-use super::{Arithmetic, Picks, Register, RegisterOf, Routine, Source};
-
-/// Declares inlined unsafe functions whose whole bodies rest on their trait's requirements.
-macro_rules! intrinsics {
-    ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
-        #[inline(always)]
-        unsafe fn $name($($parameters)*) $(-> $result)? {
-            // SAFETY: the caller promises that the CPU has the instructions and that the words are in bounds.
-            unsafe { $body }
-        }
-    )*};
-}
+use super::{Arithmetic, Picks, Register, RegisterOf, Routine, Source, narrow_source};
 
 intrinsics! {
     fn first_words_mask(count: usize) -> __m256i {
@@ -283,23 +273,30 @@ arithmetic!(
     |sum, a, b| _mm512_dpbf16_ps(sum, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b))
 );
 
-macro_rules! narrow_source {
-    ($name:ident: $size:literal bytes to $math:ty, |$raw:ident| $widen:expr) => {
-        pub struct $name;
+/// As [`Avx2Pairs`], in the registers of the portable kernels.
+pub struct Sse2Pairs;
 
-        impl Source for $name {
-            type Math = $math;
-            const SIZE: usize = $size;
+impl Arithmetic for Sse2Pairs {
+    type Scalar = i32;
+    type Register = [f32; 4];
+    const TILE_VECTORS: usize = 2;
 
-            intrinsics! {
-                fn load(from: *const u8) -> RegisterOf<Self> {
-                    let $raw = std::ptr::read_unaligned(from.cast());
-                    cast($widen)
-                }
-            }
+    unsafe fn call<R: Routine>(args: &R::Args) {
+        // SAFETY: the caller's promise.
+        unsafe { R::run(args) }
+    }
+
+    intrinsics! {
+        fn add(a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+            cast(_mm_add_epi32(cast(a), cast(b)))
         }
-    };
+
+        fn add_product(sum: [f32; 4], a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+            cast(_mm_add_epi32(cast(sum), _mm_madd_epi16(cast(a), cast(b))))
+        }
+    }
 }
+
 narrow_source!(Avx2Bf16: 2 bytes to Avx2F32, |raw| _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(raw)));
 narrow_source!(Avx2F16: 2 bytes to Avx2F32, |raw| _mm256_cvtph_ps(raw));
 narrow_source!(Avx2I8: 1 bytes to Avx2I32, |raw| _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(raw)));

@@ -20,6 +20,7 @@ use crate::{Error, Layout, Packing};
 /// Every instruction set, both sides of each vendor's quirk, and caches from the smallest to the largest.
 ///
 /// An instruction set that the CPU lacks falls back to a narrower one, or to an emulation.
+#[cfg(target_arch = "x86_64")]
 const TARGETS: [Target; 5] = [
     Target::neon_server(),
     Target::avx2_laptop(),
@@ -30,6 +31,12 @@ const TARGETS: [Target; 5] = [
         l2: 128 << 10,
         ..Caches::USUAL
     }),
+];
+/// Other architectures have one instruction set.
+#[cfg(not(target_arch = "x86_64"))]
+const TARGETS: [Target; 2] = [
+    Target::neon_server(),
+    Target::neon_server().with_vendor(Vendor::Amd).with_caches(Caches { l1: 16 << 10, l2: 128 << 10, ..Caches::USUAL }),
 ];
 static THREADS: LazyLock<[Threads; 3]> = LazyLock::new(|| [1, 2, 7].map(Threads::new));
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Zeroable, cast};
-use pjrt_cpu_kernels_base::Isa;
+use pjrt_cpu_kernels_base::{Isa, as_factor};
 use pulp::{Simd, WithSimd};
 
 use crate::scalar::{Scalar, dispatched, lanes};
@@ -130,7 +130,8 @@ impl<T: Scalar> Tile<'_, T> {
                         sums[row][part] = add_real_multiple::<T, S>(simd, a.re(), b[part], sums[row][part]);
                         imaginary[row][part] = add_real_multiple::<T, S>(simd, a.im(), b[part], imaginary[row][part]);
                     } else {
-                        sums[row][part] = T::vector_mul_add(simd, a.splat(simd), b[part], sums[row][part]);
+                        let factor = if T::IS_COMPLEX { a } else { as_factor(a) };
+                        sums[row][part] = T::vector_mul_add(simd, factor.splat(simd), b[part], sums[row][part]);
                     }
                 }
             }
@@ -149,7 +150,7 @@ impl<T: Scalar> Tile<'_, T> {
 
 #[inline(always)]
 fn add_real_multiple<T: Scalar, S: Simd>(simd: S, factor: T::Real, b: T::Vector<S>, sum: T::Vector<S>) -> T::Vector<S> {
-    cast(T::Real::vector_mul_add(simd, factor.splat(simd), cast(b), cast(sum)))
+    cast(T::Real::vector_mul_add(simd, as_factor(factor).splat(simd), cast(b), cast(sum)))
 }
 
 #[inline(always)]
@@ -175,12 +176,7 @@ fn substitute<T: Scalar, S: Simd, const N: usize>(simd: S, pivots: &Pivots<T>, r
 #[inline(always)]
 pub(crate) fn prefetch<V>(start: *const V, count: usize) {
     let bytes = count * size_of::<V>();
-    #[cfg(target_arch = "x86_64")]
     for line in 0..=bytes.div_ceil(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_byte_add((64 * line).min(bytes - 1)).cast()) };
+        pjrt_cpu_kernels_base::prefetch(start.wrapping_byte_add((64 * line).min(bytes - 1)).cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (start, bytes);
 }

@@ -57,7 +57,7 @@ impl Generator {
     }
 
     fn stride(&mut self) -> i64 {
-        self.choose(&[1, 1, 1, 1, 1, 1, -1, -1, 2, 2, 3, -2, 7])
+        self.choose(&[1, 1, 1, 1, 1, 1, -1, -1, 2, 2, 3, 4, -2, -3, 7, 70])
     }
 
     pub(super) fn load_uniform(&mut self, ty: Type) -> Value {

@@ -4,6 +4,7 @@ use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Mul, Or, ShiftLeft, ShiftRight,
 use pjrt_cpu_kernel_ir::{Comparison, Type, Unary};
 
 use super::{Lowering, Unit, by_width, sign_bit};
+use crate::analysis::Integers;
 use crate::analysis::Scaling;
 use crate::x86::opcodes::{self as op, Family};
 use crate::x86::program::{Class, Fold, Form, Inst, Reg};
@@ -45,7 +46,7 @@ impl Lowering<'_> {
             }
             Unary::Abs => {
                 let sign = self.sign_in_all_bits(unit, ty, a);
-                self.negate_if(unit, ty, a, sign)
+                self.integers(unit, ty).negate_if(a, sign)
             }
             Unary::Popcount => self.popcount(unit, ty, a),
             Unary::LeadingZeros if self.has_avx512 => {
@@ -90,12 +91,6 @@ impl Lowering<'_> {
             return self.compare(unit, Comparison::Lt, ty, a, zero);
         }
         self.with(unit, Binary::ShiftRightSigned, ty, a, u64::from(ty.bits()) - 1)
-    }
-
-    /// Negates the lanes in which `sign` is -1. It is zero in the others.
-    pub(super) fn negate_if(&mut self, unit: Unit, ty: Type, a: Reg, sign: Reg) -> Reg {
-        let flipped = self.binary(unit, Xor, ty, a, sign);
-        self.binary(unit, Sub, ty, flipped, sign)
     }
 
     pub(super) fn binary(&mut self, unit: Unit, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {

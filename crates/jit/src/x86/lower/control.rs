@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::indices::{IndexValue, Sum};
 use super::masks::Reach;
-use super::shape::Shape;
 use super::{Active, Lowering, Parts, Scope, Unit};
+use crate::analysis::Shape;
 use crate::x86::program::{Boundary, Class, Condition, Form, Inst, Origin, Phi, Reg, Region};
 use crate::x86::trampoline;
 
@@ -202,15 +202,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn repeat(&mut self, test: &[Statement], condition: Value, body: &[Statement]) {
-        let counter = self.counter_of(test, condition, body);
-        let first = counter.and_then(|(var, ..)| self.vars[var.0 as usize].first().copied());
         let mut open = self.enter_loop([test, body]);
         self.block(test);
         let goes_on = self.test_any(condition);
         self.exit_unless(&mut open, goes_on);
-        if let Some(((_, count, limit), first)) = counter.zip(first) {
-            self.bound_counter(self.scalar(count), self.facts.type_of(count), first, self.scalar(limit));
-        }
         self.block(body);
         self.leave_loop(open, Reg::NONE);
     }
@@ -248,7 +243,6 @@ impl Lowering<'_> {
         let position = self.new_reg(Class::General, 8, Origin::Computed);
         let goes_on = self.compare_general(Comparison::Lt, Type::I64, position, limit);
         self.exit_unless(&mut open, goes_on);
-        self.bound_counter(position, Type::I64, first, limit);
         self.indices[counter.0 as usize] = IndexValue::Sum(Sum(position, 0));
         prepare(self, Sum(position, 0));
         self.block(body);

@@ -178,13 +178,9 @@ impl Lowering<'_> {
         let is_from_vector = from.is_float() || conversion == HalfToFloat;
         let a = if is_from_vector { self.in_first_lane(a, from) } else { self.in_general(a, from) };
         match conversion {
-            Resize if to == I64 => match self.range_of(a, from) {
-                (low, high) if low == high => self.immediate(low as u64),
-                range => {
-                    let wide = self.general(Inst::unary(Code::Movsxd_r64_rm32, 4, a).result_size(8));
-                    self.ranges.insert(wide, range);
-                    wide
-                }
+            Resize if to == I64 => match self.signed_of(a, from) {
+                Some(number) => self.immediate(number as u64),
+                None => self.general(Inst::unary(Code::Movsxd_r64_rm32, 4, a).result_size(8)),
             },
             ZeroExtend => self.general(Inst::unary(Code::Mov_r32_rm32, 4, a)),
             HalfToFloat => self.vector(Inst::unary(op::F16_TO_F32.at(16), 16, a)),

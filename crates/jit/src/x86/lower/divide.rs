@@ -5,23 +5,49 @@ use pjrt_cpu_kernel_ir::Binary::{self, Add, And, Or, ShiftRight, Sub};
 use pjrt_cpu_kernel_ir::{Comparison, Conversion, Type, Unary};
 
 use super::{Lowering, Unit, by_width, bytes_of};
+use crate::analysis::Integers;
 use crate::x86::opcodes::{self as op, Family};
 use crate::x86::program::{Fold, Form, Inst, Reg};
 
-impl Lowering<'_> {
+/// Integers of one type in one unit.
+pub(super) struct InUnit<'a, 'b>(&'a mut Lowering<'b>, Unit, Type);
+
+impl Integers for InUnit<'_, '_> {
+    type Number = Reg;
+
+    fn bits(&self) -> u32 {
+        self.2.bits()
+    }
+
+    fn all_ones(&mut self) -> Reg {
+        self.0.constant(self.1, self.2, u64::MAX)
+    }
+
+    fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
+        self.0.binary(self.1, op, self.2, a, b)
+    }
+
+    fn shift_right(&mut self, a: Reg, amount: u32) -> Reg {
+        self.0.with(self.1, ShiftRight, self.2, a, amount.into())
+    }
+
+    fn sign(&mut self, a: Reg) -> Reg {
+        self.0.sign_in_all_bits(self.1, self.2, a)
+    }
+
+    fn high_product(&mut self, a: Reg, factor: u64) -> Reg {
+        self.0.high_product(self.1, self.2, a, factor)
+    }
+}
+
+impl<'b> Lowering<'b> {
+    pub(super) fn integers(&mut self, unit: Unit, ty: Type) -> InUnit<'_, 'b> {
+        InUnit(self, unit, ty)
+    }
+
     pub(super) fn divide(&mut self, unit: Unit, ty: Type, a: Reg, b: Reg, is_signed: bool) -> Reg {
-        match self.signed_of(b, ty).zip(self.unsigned_of(b, ty)) {
-            Some((0, _)) => self.constant(unit, ty, u64::MAX),
-            Some((divisor, _)) if is_signed => {
-                let mut sign = self.sign_in_all_bits(unit, ty, a);
-                let magnitude = self.negate_if(unit, ty, a, sign);
-                let quotient = self.divide_magnitude(unit, ty, magnitude, divisor.unsigned_abs());
-                if divisor < 0 {
-                    sign = self.unary(unit, Unary::Not, ty, sign);
-                }
-                self.negate_if(unit, ty, quotient, sign)
-            }
-            Some((_, divisor)) => self.divide_unsigned(unit, ty, a, divisor),
+        match self.unsigned_of(b, ty) {
+            Some(divisor) => self.integers(unit, ty).divide(a, divisor, is_signed),
             None if unit == Unit::General => self.divide_general(ty, a, b, is_signed),
             None if is_signed && ty == Type::I32 => self.divide_as_doubles(a, b),
             None if self.has_avx512 && ty == Type::I64 => self.divide_by_estimates(a, b, is_signed),
@@ -35,30 +61,6 @@ impl Lowering<'_> {
                 this.divide_general(ty, a, b, is_signed)
             }),
         }
-    }
-
-    /// Divides a number that is at most half the type's range. The reciprocal then fits the type.
-    pub(super) fn divide_magnitude(&mut self, unit: Unit, ty: Type, a: Reg, divisor: u64) -> Reg {
-        let log = divisor.ilog2();
-        let mut scaled = a;
-        if !divisor.is_power_of_two() {
-            scaled = self.high_product(unit, ty, a, (1_u128 << (ty.bits() + log)).div_ceil(divisor.into()) as u64);
-        }
-        self.with(unit, ShiftRight, ty, scaled, log.into())
-    }
-
-    /// The reciprocal has one bit more than the type, which an average of the product and the dividend makes up for.
-    fn divide_unsigned(&mut self, unit: Unit, ty: Type, a: Reg, divisor: u64) -> Reg {
-        let log = divisor.ilog2();
-        if divisor.is_power_of_two() {
-            return self.with(unit, ShiftRight, ty, a, log.into());
-        }
-        let excess = (2_u128 << log) - u128::from(divisor);
-        let product = self.high_product(unit, ty, a, ((excess << ty.bits()) / u128::from(divisor)) as u64 + 1);
-        let difference = self.binary(unit, Sub, ty, a, product);
-        let half = self.with(unit, ShiftRight, ty, difference, 1);
-        let average = self.binary(unit, Add, ty, half, product);
-        self.with(unit, ShiftRight, ty, average, log.into())
     }
 
     /// The upper half of an unsigned product.
@@ -138,7 +140,7 @@ impl Lowering<'_> {
         if is_signed {
             let signs = self.binary(unit, Binary::Xor, ty, a, b);
             let sign = self.sign_in_all_bits(unit, ty, signs);
-            quotient = self.negate_if(unit, ty, quotient, sign);
+            quotient = self.integers(unit, ty).negate_if(quotient, sign);
         }
         let is_zero = self.compare(unit, Comparison::Eq, ty, b, zero);
         self.select(unit, ty, is_zero, ones, quotient)

@@ -4,6 +4,7 @@ use iced_x86::Code::{self, *};
 use pjrt_cpu_kernel_ir::{Binary, Comparison, Type, Unary};
 
 use super::{Lowering, Unit, by_width, bytes_of};
+use crate::analysis::Range;
 use crate::x86::opcodes::following;
 use crate::x86::program::{Condition, Fold, Inst, Mem, Reg};
 
@@ -28,6 +29,10 @@ impl Lowering<'_> {
         self.signed_of(reg, ty).and_then(|value| value.try_into().ok())
     }
 
+    pub(super) fn constants_of(&self, ty: Type, a: Reg, b: Reg) -> Option<[Range; 2]> {
+        Some([self.signed_of(a, ty)?, self.signed_of(b, ty)?].map(Range::only))
+    }
+
     pub(super) fn general_unary(&mut self, op: Unary, ty: Type, a: Reg) -> Reg {
         let (width, size) = (by_width(ty), bytes_of(ty));
         let inst = match op {
@@ -47,19 +52,10 @@ impl Lowering<'_> {
 
     pub(super) fn general_binary(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
         let ty = integer_of(ty);
-        if let Some(reg) = self.decide_extreme(op, ty, a, b) {
-            return reg;
-        }
-        let range = self.range_after(op, ty, a, b);
-        if let Some((value, _)) = range.filter(|range| range.0 == range.1) {
+        // The counter of a loop with one pass is a constant only here.
+        if let Some(value) = self.constants_of(ty, a, b).and_then(|[a, b]| a.after(op, ty, b).as_constant()) {
             return self.constant(Unit::General, ty, value as u64);
         }
-        let result = self.compute_general(op, ty, a, b);
-        self.ranges.extend(range.filter(|_| result != a && result != b).map(|range| (result, range)));
-        result
-    }
-
-    fn compute_general(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
         let (width, size) = (by_width(ty), bytes_of(ty));
         let forms = match op {
             Binary::Add => ADD,

@@ -5,6 +5,7 @@ use pjrt_cpu_kernel_ir::{Address, Binary, Conversion, Index, IndexBinary, IndexO
 
 use super::registers::Derived;
 use super::{Lowering, Unit};
+use crate::analysis::{Integers, Outcome};
 use crate::x86::program::{Inst, Mem, Reg};
 
 #[derive(Clone, Copy, Debug)]
@@ -68,13 +69,7 @@ impl Lowering<'_> {
 
     /// The base plus either the index or the displacement.
     fn add_indices(&mut self, mem: Mem) -> Reg {
-        let sum = self.general(Inst::load(Code::Lea_r64_m, 8, mem));
-        if self.ranges.contains_key(&mem.base) {
-            let other =
-                if mem.index.is_some() { mem.index } else { self.immediate(i64::from(mem.displacement) as u64) };
-            self.ranges.extend(self.range_after(Binary::Add, Type::I64, mem.base, other).map(|range| (sum, range)));
-        }
-        sum
+        self.general(Inst::load(Code::Lea_r64_m, 8, mem))
     }
 
     /// The first lane of an integer, sign-extended.
@@ -86,7 +81,15 @@ impl Lowering<'_> {
         Sum(self.in_general(reg, Type::I64), 0)
     }
 
-    pub(super) fn index_op(&mut self, op: IndexOp) -> IndexValue {
+    pub(super) fn define_index(&mut self, index: Index, op: IndexOp) {
+        self.indices[index.0 as usize] = match self.ranges.index(index) {
+            Some(Outcome::Constant(bits)) => IndexValue::constant(bits as i64),
+            Some(Outcome::Same(operand)) => self.indices[operand.0 as usize],
+            None => self.index_op(op),
+        };
+    }
+
+    fn index_op(&mut self, op: IndexOp) -> IndexValue {
         IndexValue::Sum(match op {
             IndexOp::Buffer(number) => return IndexValue::Buffer(number),
             IndexOp::Const(value) => Sum(Reg::NONE, value),
@@ -124,7 +127,7 @@ impl Lowering<'_> {
             (Div, Some(a), Some(b)) => Sum(Reg::NONE, a.checked_div(b).unwrap_or(0)),
             (Div, _, Some(divisor @ 1..)) => {
                 let dividend = self.total(a);
-                Sum(self.divide_magnitude(Unit::General, Type::I64, dividend, divisor as u64), 0)
+                Sum(self.integers(Unit::General, Type::I64).divide_magnitude(dividend, divisor as u64), 0)
             }
             (Div, ..) => apply(Binary::Div, a, b),
             (Min, Some(a), Some(b)) => Sum(Reg::NONE, a.min(b)),

@@ -28,7 +28,7 @@ pub enum Reach {
 impl Lowering<'_> {
     pub(super) fn compare(&mut self, unit: Unit, comparison: Comparison, ty: Type, a: Reg, b: Reg) -> Reg {
         let mask = if unit == Unit::General {
-            if let Some(holds) = self.decide(comparison, ty, a, b) {
+            if let Some(holds) = self.constants_of(ty, a, b).and_then(|[a, b]| a.compare(comparison, b)) {
                 return self.immediate(holds.into());
             }
             let condition = self.compare_general(comparison, ty, a, b);

@@ -13,26 +13,22 @@ mod indices;
 mod masks;
 mod memory;
 mod patterns;
-mod ranges;
 mod registers;
-mod shape;
 mod shuffle;
 mod strided;
 mod traffic;
 
-use pjrt_cpu_kernel_ir::{Address, Binary, Conversion, Kernel, Op, Statement, Type, Unary, Value, Var};
+use pjrt_cpu_kernel_ir::{Binary, Conversion, Kernel, Op, Statement, Type, Unary, Value, Var};
 use pjrt_cpu_kernels_base::{Isa, Target};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::indices::IndexValue;
 use self::masks::Test;
-use self::ranges::Range;
 use self::registers::Derived;
-use self::shape::{Shape, Shapes};
 use self::traffic::Traffic;
 use super::program::{Class, Inst, Origin, Program, Reg, RegInfo};
-use crate::analysis::{Facts, Needed};
+use crate::analysis::{Facts, Machine, Needed, Outcome, Ranges, Shape, Shapes, WaitingStores};
 use crate::{Error, Result};
 
 type Parts = SmallVec<[Reg; 8]>;
@@ -91,17 +87,16 @@ struct Lowering<'a> {
     tests: FxHashMap<Reg, Test>,
     /// The frame offset of the block through which routines are called and masked accesses go nowhere.
     scratch: Option<i32>,
-    /// What is known of integers in general registers. A counter's entry holds in the body of its loop.
-    ranges: FxHashMap<Reg, Range>,
+    ranges: Ranges,
     traffic: Traffic,
-    /// Strided stores that wait for those that fill the gaps between their lanes.
-    waiting: Vec<(Address, Value)>,
+    waiting: WaitingStores,
 }
 
 pub fn lower(kernel: &Kernel, target: Target) -> Result<Program> {
     let has_avx512 = target.isa == Isa::Avx512;
     let (facts, needed) = (Facts::of(kernel), Needed::of(kernel));
-    let shapes = Shapes::of(&facts, &needed, has_avx512);
+    let (vector_bytes, registers, long_chain) = if has_avx512 { (64, 28, 8) } else { (32, 13, 16) };
+    let shapes = Shapes::of(&facts, &needed, Machine { vector_bytes, registers, long_chain, most_instructions: 3200 });
     let fixed = RegInfo { class: Class::General, bytes: 8, depth: 0, origin: Origin::Computed };
     let mut regs = Vec::with_capacity(2 * kernel.value_types.len() + 32);
     regs.resize(Reg::END.at() + 1, fixed);
@@ -134,9 +129,9 @@ pub fn lower(kernel: &Kernel, target: Target) -> Result<Program> {
         derived: FxHashMap::default(),
         tests: FxHashMap::default(),
         scratch: None,
-        ranges: FxHashMap::default(),
+        ranges: Ranges::of(&facts),
         traffic: Traffic::default(),
-        waiting: Vec::new(),
+        waiting: WaitingStores::default(),
     };
     lowering.plan_traffic();
     lowering.block(&kernel.body);
@@ -160,12 +155,12 @@ fn sign_bit(ty: Type) -> u64 {
 impl Lowering<'_> {
     fn block(&mut self, block: &[Statement]) {
         for statement in block.iter().filter(|statement| self.needed.has_any(statement)) {
-            if !self.waiting.is_empty() && !self.may_pass_waiting_stores(statement) {
+            if !self.waiting.lets_pass(statement) {
                 self.flush_stores();
             }
             match *statement {
                 Statement::Let(value, op) => self.define_value(value, op),
-                Statement::LetIndex(index, op) => self.indices[index.0 as usize] = self.index_op(op),
+                Statement::LetIndex(index, op) => self.define_index(index, op),
                 Statement::Set(var, value) => self.set(var, value),
                 Statement::Store(address, value, mask) => self.store(address, value, mask),
                 Statement::For { counter, start, end, ref body } => self.for_each(counter, start, end, body),
@@ -213,7 +208,11 @@ impl Lowering<'_> {
     fn define_value(&mut self, value: Value, op: Op) {
         let ty = self.facts.type_of(value);
         if !self.facts.varies(value) {
-            let reg = self.uniform(op, ty);
+            let reg = match self.ranges.value(value) {
+                Some(Outcome::Constant(bits)) => self.immediate(bits),
+                Some(Outcome::Same(operand)) => self.scalar(operand),
+                None => self.uniform(op, ty),
+            };
             return self.hold(value, &[reg]);
         }
         let count = self.shape.parts(ty);

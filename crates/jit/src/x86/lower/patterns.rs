@@ -21,7 +21,7 @@ fn bitwise(op: Binary, a: u8, b: u8) -> Option<u8> {
 impl Lowering<'_> {
     /// The operation as one instruction together with some of those before it, if there is one.
     pub(super) fn combined(&mut self, unit: Unit, op: Op, ty: Type, part: usize) -> Option<Reg> {
-        if let Some((source, amount)) = self.as_rotation(op).filter(|_| self.can_rotate(unit)) {
+        if let Some((source, amount)) = self.facts.as_rotation(op).filter(|_| self.can_rotate(unit)) {
             let source = self.operand(unit, source, part);
             return Some(self.rotate(unit, ty, source, amount));
         } else if unit == Unit::General || !self.has_avx512 {
@@ -93,7 +93,7 @@ impl Lowering<'_> {
         [(a, b), (b, a)].into_iter().find_map(|(inner, other)| {
             let inner = self.absorbed(unit, inner)?;
             let (x, y) = match inner {
-                Op::Binary(_, x, y) if self.as_rotation(inner).is_none() => (x, y),
+                Op::Binary(_, x, y) if self.facts.as_rotation(inner).is_none() => (x, y),
                 Op::Unary(Unary::Not, x) => (x, x),
                 _ => return None,
             };
@@ -129,19 +129,5 @@ impl Lowering<'_> {
             [.., Some(c)] => (1, [a, b, c]),
             _ => (0, operands),
         }
-    }
-
-    /// The value and the amount, if the operation rotates left.
-    fn as_rotation(&self, op: Op) -> Option<(Value, u8)> {
-        let Op::Binary(Binary::Or, a, b) = op else { return None };
-        let shift = |wanted| {
-            [a, b].into_iter().find_map(|value| match *self.facts.definition(value)? {
-                Op::Binary(op, source, amount) if op == wanted => Some((source, self.facts.constant(amount)?)),
-                _ => None,
-            })
-        };
-        let ((source, left), (other, right)) = (shift(Binary::ShiftLeft)?, shift(Binary::ShiftRight)?);
-        let bits = self.facts.type_of(a).bits().into();
-        (source == other && (1..bits).contains(&left) && right == bits - left).then_some((source, left as u8))
     }
 }

@@ -6,7 +6,7 @@
 //! Where no instruction keeps a load to its lanes, it reads them all if they share a page with one that is wanted.
 
 use iced_x86::Code;
-use pjrt_cpu_kernel_ir::{Address, Binary, Comparison, Op, Statement, Type, Value};
+use pjrt_cpu_kernel_ir::{Address, Binary, Comparison, Type, Value};
 
 use super::masks::Reach;
 use super::{Active, Lowering, Parts, Unit, by_width};
@@ -185,35 +185,19 @@ impl Lowering<'_> {
             self.flush_stores();
             return self.store_parts(address, value, mask);
         }
-        self.waiting.push((address, value));
-        if self.waiting.len() == address.stride as usize {
-            self.store_interleaved();
-        }
-    }
-
-    /// Whether a statement touches no memory, or is one more store into the gaps of those that wait.
-    pub(super) fn may_pass_waiting_stores(&self, statement: &Statement) -> bool {
-        match *statement {
-            Statement::Let(_, op) => !matches!(op, Op::Load(..) | Op::Gather(..)),
-            Statement::LetIndex(..) => true,
-            Statement::Store(address, ..) => self.waiting.iter().all(|&(other, _)| {
-                let distance = address.offset.abs_diff(other.offset);
-                Address { offset: other.offset, ..address } == other && 0 < distance && distance < other.stride as u64
-            }),
-            _ => false,
+        if let Some(stores) = self.waiting.add(address, value) {
+            self.store_interleaved(&stores);
         }
     }
 
     pub(super) fn flush_stores(&mut self) {
-        for (address, value) in std::mem::take(&mut self.waiting) {
+        for (address, value) in self.waiting.take() {
             self.store_parts(address, value, None);
         }
     }
 
-    /// Stores the waiting values, whose lanes together leave no gap, as whole vectors.
-    fn store_interleaved(&mut self) {
-        let mut stores = std::mem::take(&mut self.waiting);
-        stores.sort_unstable_by_key(|store| store.0.offset);
+    /// Stores values whose lanes together leave no gap as whole vectors.
+    fn store_interleaved(&mut self, stores: &[(Address, Value)]) {
         let (address, ty, stride) = (stores[0].0, stores[0].0.memory.lane_type(), stores.len());
         let lanes = self.shape.lanes_in(ty);
         for part in 0..self.shape.parts(ty) {

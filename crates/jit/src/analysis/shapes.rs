@@ -3,11 +3,23 @@
 use pjrt_cpu_kernel_ir::{Index, IndexOp, Op, Statement, Type, Var};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{Facts, LoopLoad, Needed};
+use super::{Facts, LoopLoad, Needed};
 
 /// The most groups of lanes that run side by side.
 const MOST_GROUPS: usize = 8;
 const _: () = assert!(MOST_GROUPS * 16 <= pjrt_cpu_kernel_ir::MOST_LANES);
+
+/// What a back end has to offer.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    pub vector_bytes: usize,
+    /// The vector registers that a loop can count on.
+    pub registers: usize,
+    /// The instructions for each register from which a loop waits for their latency, more than for spills.
+    pub long_chain: usize,
+    /// The size of a loop beyond which compiling it takes too long.
+    pub most_instructions: usize,
+}
 
 /// The lanes of a loop, as groups that each fill one register of the narrowest type.
 #[derive(Clone, Copy, Debug)]
@@ -52,12 +64,11 @@ struct Demand {
 }
 
 impl Demand {
-    fn shape(self, has_avx512: bool, footprint: usize) -> Shape {
-        let (widest, registers) = if has_avx512 { (64, 28) } else { (32, 13) };
+    fn shape(self, machine: Machine, footprint: usize) -> Shape {
+        let (widest, registers) = (machine.vector_bytes, machine.registers);
         let lane_bytes = if self.has_32_bit_lanes { 4 } else { 8 };
         let width = self.positions.clamp(1, widest).next_power_of_two().saturating_mul(lane_bytes).clamp(16, widest);
-        let (group_lanes, scale) = (width / lane_bytes, lane_bytes / 4);
-        let load = LoopLoad { registers: self.load.registers / scale, instructions: self.load.instructions / scale };
+        let (group_lanes, load) = (width / lane_bytes, self.load.for_lanes_of(lane_bytes));
         // Independent groups hide the latency of long chains and of accumulators, which is worth some spills if the
         // chains are long. A loop that runs only briefly is not worth the time to compile many.
         let filled = match self.positions.div_ceil(group_lanes) {
@@ -76,12 +87,12 @@ impl Demand {
         let worth_spills = match load.instructions / load.registers.max(1) {
             _ if self.has_accumulator || self.has_inner_loop => 4,
             ..4 => 1,
-            length if length >= if has_avx512 { 8 } else { 16 } => MOST_GROUPS,
+            length if length >= machine.long_chain => MOST_GROUPS,
             _ => 4,
         };
         let registers = (worth_spills * load.registers).clamp(registers, 3 * registers);
         let budget = match self.positions {
-            _ if self.positions >= 1 << 15 || footprint >= 1 << 18 => 3200,
+            _ if self.positions >= 1 << 15 || footprint >= 1 << 18 => machine.most_instructions,
             _ if self.is_repeated || self.has_inner_loop => 1000,
             2048.. => 400,
             _ => 64,
@@ -99,6 +110,7 @@ pub struct Shapes {
     /// The shape of each variable, and then of each loop.
     shapes: Vec<Shape>,
     loops: FxHashMap<Index, usize>,
+    loads: FxHashMap<Index, LoopLoad>,
 }
 
 struct Survey<'a> {
@@ -114,14 +126,14 @@ struct Survey<'a> {
 }
 
 impl Shapes {
-    pub fn of(facts: &Facts, needed: &Needed, has_avx512: bool) -> Self {
+    pub fn of(facts: &Facts, needed: &Needed, machine: Machine) -> Self {
         if !facts.has_lane_loop {
-            let outside = Demand::default().shape(has_avx512, facts.kernel.footprint);
-            return Self { outside, shapes: Vec::new(), loops: FxHashMap::default() };
+            let outside = Demand::default().shape(machine, facts.kernel.footprint);
+            return Self { outside, shapes: Vec::new(), loops: FxHashMap::default(), loads: FxHashMap::default() };
         }
         let outside = facts.kernel.var_types.len();
         let demands = (0..=outside).map(|leader| Demand { leader, ..Demand::default() }).collect();
-        let (loops, constants, loads) = (FxHashMap::default(), FxHashMap::default(), LoopLoad::of_each(facts, 32));
+        let (loops, constants, loads) = (FxHashMap::default(), FxHashMap::default(), LoopLoad::of_each(facts));
         let mut survey = Survey { facts, needed, demands, loops, constants, loads, varies_outside: false };
         survey.block(&facts.kernel.body, outside, false);
         let count = survey.demands.len();
@@ -130,11 +142,11 @@ impl Shapes {
         }
         let shape_of = |at| {
             let leader = survey.leader(at);
-            survey.demands[leader].shape(has_avx512, facts.kernel.footprint)
+            survey.demands[leader].shape(machine, facts.kernel.footprint)
         };
         let shapes: Vec<_> = (0..count).map(shape_of).collect();
         let widest = shapes.iter().copied().max_by_key(|shape| shape.width).expect("there is a shape for outside");
-        Self { outside: widest, shapes, loops: survey.loops }
+        Self { outside: widest, shapes, loops: survey.loops, loads: survey.loads }
     }
 
     pub fn of_var(&self, var: Var) -> Shape {
@@ -143,6 +155,12 @@ impl Shapes {
 
     pub fn of_loop(&self, counter: Index) -> Shape {
         self.shapes[self.loops[&counter]]
+    }
+
+    /// What one group of a loop's lanes asks for.
+    pub fn load_of(&self, counter: Index) -> LoopLoad {
+        let shape = self.of_loop(counter);
+        self.loads[&counter].for_lanes_of(usize::from(shape.width) / shape.group_lanes)
     }
 }
 
