@@ -95,11 +95,12 @@ mod pages {
     pub(super) fn guarded(len: usize) -> Option<(Allocation, NonNull<u8>, usize)> {
         let page = region::page::size();
         let capacity = len.checked_next_multiple_of(page)?;
-        let mut mapping = region::alloc(capacity.checked_add(2 * page)?, Protection::NONE).ok()?;
-        let start = NonNull::new(mapping.as_mut_ptr::<u8>().wrapping_add(page))?;
-        // SAFETY: the mapping has a page before and a page after `capacity` bytes.
-        let opened =
-            capacity == 0 || unsafe { region::protect(start.as_ptr(), capacity, Protection::READ_WRITE) }.is_ok();
-        opened.then_some((mapping, start, capacity))
+        // Windows would not commit pages that start out closed.
+        let mut mapping = region::alloc(capacity.checked_add(2 * page)?, Protection::READ_WRITE).ok()?;
+        let first = mapping.as_mut_ptr::<u8>();
+        let start = NonNull::new(first.wrapping_add(page))?;
+        // SAFETY: the mapping has a page before and a page after `capacity` bytes, which nothing uses.
+        let close = |offset| unsafe { region::protect(first.add(offset), page, Protection::NONE) }.is_ok();
+        (close(0) && close(page + capacity)).then_some((mapping, start, capacity))
     }
 }

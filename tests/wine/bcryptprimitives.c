@@ -1,0 +1,7 @@
+// Wine 8 lacks this library, from which Rust's standard library gets its random bytes.
+
+#include <windows.h>
+
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T count) { return RtlGenRandom(bytes, (ULONG)count); }
