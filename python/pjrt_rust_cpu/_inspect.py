@@ -1,14 +1,13 @@
 """`jax.debug.inspect_array_sharding`, whose callback runs while a program is compiled."""
 
 import ctypes
-import math
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from jaxlib import xla_client
 
-from . import _frame, _library
+from . import _frame, _library, _partitioning
 
 TARGET = "pjrt_rust_cpu_report_sharding"
 
@@ -33,7 +32,7 @@ def _report(frame: _frame.CallFrame) -> None:
     key = _frame.Span.from_address(frame.attributes.values[0])
     partitions, tiles = (_integers(frame.attributes.values[index]) for index in (1, 2))
     if callback := _callbacks.get(ctypes.string_at(key.start, key.size)):
-        callback(_sharding(tiles, partitions))
+        callback(_partitioning.hlo_sharding(tiles, partitions))
 
 
 @_frame.handler
@@ -44,15 +43,3 @@ def _pass(frame: _frame.CallFrame) -> None:
 def _integers(address: int) -> list[int]:
     array = _frame.Array.from_address(address)
     return list((ctypes.c_int64 * array.size).from_address(array.start)) if array.size else []
-
-
-def _sharding(tiles: list[int], partitions: list[int]) -> Any:
-    if not partitions:
-        return xla_client.HloSharding.replicate()
-    copies = len(partitions) // math.prod(tiles)
-    message = xla_client.OpSharding()
-    message.type = xla_client.OpSharding.Type.OTHER
-    message.tile_assignment_dimensions = [*tiles, copies] if copies > 1 else tiles
-    message.tile_assignment_devices = partitions
-    message.replicate_on_last_tile_dim = copies > 1
-    return xla_client.HloSharding.from_proto(message)

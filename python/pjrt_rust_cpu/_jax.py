@@ -51,15 +51,10 @@ def _make_client() -> Any:
 
 
 def _load_and_connect() -> Any:
-    from jax._src import distributed, xla_bridge
+    from jax._src import xla_bridge
     from jaxlib import xla_client
 
-    # JAX makes a `cpu` backend in every job, so to refuse here would also stop those that compute on GPUs.
-    if (processes := distributed.global_state.num_processes) > 1:
-        _logger.warning("pjrt-rust-cpu runs in one process, so JAX's built-in CPU backend serves these %d", processes)
-        return xla_bridge.make_cpu_client()
-
-    from . import _handlers, _library, _waits
+    from . import _distributed, _handlers, _library, _partitioning, _waits
 
     if not xla_client.pjrt_plugin_loaded(PLUGIN_NAME):
         _library.share_import_path()
@@ -68,15 +63,16 @@ def _load_and_connect() -> Any:
         xla_client.initialize_pjrt_plugin(PLUGIN_NAME)
     _waits.install()
     _handlers.install()
+    _partitioning.install()
 
-    options: dict[str, int] = {}
+    options, store = _distributed.prepare()
     if not jax.config.values.get("jax_cpu_enable_async_dispatch", True):
         options["asynchronous"] = False
     if xla_bridge.num_cpu_devices.value >= 0:
         options["cpu_device_count"] = xla_bridge.num_cpu_devices.value
     elif "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         options["cpu_device_count"] = 1
-    return xla_client.make_c_api_client(PLUGIN_NAME, options)
+    return xla_client.make_c_api_client(PLUGIN_NAME, options, store)
 
 
 def _register_profiler(c_api: Any) -> None:

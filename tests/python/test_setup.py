@@ -1,10 +1,8 @@
 """How the package gets into JAX, and the environment variables."""
 
 import json
-import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -80,22 +78,6 @@ def test_it_never_falls_back_quietly(python, sabotage, reason):
 def test_a_missing_debugging_hook_does_not_stop_jax(python, sabotage):
     report = "print('pjrt-rust-cpu' in jax.devices()[0].client.platform_version, jax.numpy.arange(4).sum())"
     assert python(f"import jax; {sabotage}; {report}") == "True 6"
-
-
-def test_the_built_in_backend_serves_several_processes(python):
-    script = """
-        import logging, os, sys, jax
-        from jax.experimental import multihost_utils
-        logging.getLogger("pjrt_rust_cpu").addHandler(logging.StreamHandler(sys.stdout))
-        jax.distributed.initialize(address := os.environ["ADDRESS"], 2, int(os.environ["RANK"]),
-                                   cluster_detection_method="deactivate", coordinator_bind_address=address)
-        print(multihost_utils.process_allgather(jax.process_index() + 5))
-    """
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    with ThreadPoolExecutor(2) as threads:
-        for output in threads.map(lambda rank: python(script, ADDRESS=address, RANK=rank), range(2)):
-            assert output.count("JAX's built-in CPU backend serves") == 1 and "[5 6]" in output
 
 
 def test_a_profile_names_jax_operations(python, tmp_path):

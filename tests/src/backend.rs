@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pjrt_cpu::kernels::base::Threads;
-use pjrt_cpu::{Array, Isa, Options, Pass, Program, Target};
+use pjrt_cpu::{Array, Executable, Isa, Options, Pass, Program, Target};
 use pjrt_cpu_ir::{Donation, Literal, Module};
 
 use crate::Outcome;
@@ -29,6 +29,16 @@ impl Backend {
     pub fn on_many_threads(&self) -> Option<&'static Backend> {
         static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::new(Isa::best(), MANY_THREADS, None));
         (self.0.options().isa == Isa::best()).then(|| &*BACKEND)
+    }
+
+    /// The best instruction set on two threads, for devices that may be in other processes.
+    pub fn distributed() -> &'static Backend {
+        static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
+            let mut options = Options::default();
+            (options.threads, options.verify_each_pass, options.is_distributed) = (2, true, true);
+            Backend(pjrt_cpu::Backend::new(options))
+        });
+        &BACKEND
     }
 
     /// The best instruction set on two threads, with no constant folding.
@@ -59,10 +69,20 @@ impl Backend {
         self.run_program(module.clone().into(), arguments)
     }
 
-    /// As [`run`](Self::run), for a program that may span several devices. Fails if the run changes an argument.
+    /// As [`run`](Self::run), for a program that may span several devices.
     pub fn run_program(&self, program: Program, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
+        Self::call(&self.compile(program)?, arguments)
+    }
+
+    /// Compiles a program.
+    pub fn compile(&self, program: Program) -> Outcome<Executable> {
+        Ok(self.0.compile(program)?)
+    }
+
+    /// Runs a program once. Fails if that changes an argument.
+    pub fn call(executable: &Executable, arguments: &[Literal]) -> Outcome<Vec<Literal>> {
         let arrays = to_arrays(arguments)?;
-        let results = self.0.compile(program)?.run(&arrays)?;
+        let results = executable.run(&arrays)?;
         if let Some(index) = arrays.iter().zip(arguments).position(|(after, before)| after.bytes() != before.bytes()) {
             return Err(format!("the run changed argument {index}").into());
         }

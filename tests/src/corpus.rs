@@ -109,6 +109,7 @@ fn on_each_partition(function: Computation, partitions: usize) -> Outcome<Module
     let manual = Manual {
         operands: function.parameter_shapes().map(by_slices).collect(),
         results: function.result_shapes().map(by_slices).collect(),
+        ..Manual::default()
     };
     let (mut inner, mut outer) = (Builder::new(), Builder::new());
     let (mut arguments, mut operands) = (Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! The machinery of the conformance tests, which `docs/testing.md` describes.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod backend;
 pub mod checks;
@@ -11,8 +11,10 @@ pub mod differential;
 pub mod environment;
 pub mod memory;
 pub mod oracle;
+pub mod processes;
 pub mod random;
 pub mod replicas;
+pub mod sharded;
 pub mod shrink;
 pub mod stages;
 pub mod upstream;

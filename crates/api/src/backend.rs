@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use pjrt_cpu_ir::{Computation, Donation, Module, Sharding};
 use pjrt_cpu_kernels::base::{Context, FloatMode, Threads};
-use pjrt_cpu_passes::{Merged, Pass, PassManager, merge_devices, optimize, shard_shape};
+use pjrt_cpu_partition::{Partitioned, combine_all_reduces};
+use pjrt_cpu_passes::{Pass, PassManager, optimize};
 use pjrt_cpu_target::Target;
 
 use crate::code::{compile_fused, plan_text};
+use crate::devices::Lowered;
 use crate::dump::Dump;
 use crate::guard::with_room;
 use crate::observer::Watcher;
-use crate::{Executable, Options, Port, Program, Result, Shape};
+use crate::{Executable, Options, Port, Program, Result, Shape, devices};
 
 /// A compiler, and the threads that its executables share. Clones share them too.
 #[derive(Clone, Debug)]
@@ -53,7 +55,9 @@ impl Backend {
         let program = program.into();
         with_room(|| {
             let passes = self.plain_passes(target);
-            plan_text(&pjrt_cpu_fusion::fuse(&self.simplified(&program, &passes)?, &passes)?, target, self.context())
+            let (simplified, runners) = self.simplified(&program, &passes)?;
+            let fused = pjrt_cpu_fusion::fuse(&simplified, &passes)?;
+            plan_text(&fused, target, &self.runtime_options("", runners, &fused))
         })
     }
 
@@ -93,27 +97,49 @@ impl Backend {
 
         let watcher = Watcher::new(&self.options, &dump);
         let passes = watcher.watch(self.plain_passes(self.target()));
-        let merged = merge(&module, &program, &passes)?;
-        let (computation, parameter_shardings, result_shardings) = match &merged {
-            Some(merged) => (&merged.computation, &merged.parameter_shardings[..], &merged.result_shardings[..]),
-            None => (&module.entry, &[][..], &[][..]),
-        };
+        let (partitioned, lowered) = self.for_devices(&module, &program, &passes)?.unzip();
+        let (computation, runners) = lowered.as_ref().map_or((&module.entry, 1), |own| (&own.computation, own.runners));
         let optimized = self.optimize(computation, &passes)?;
         let fused = pjrt_cpu_fusion::fuse(&optimized, &passes)?;
         dump.write("cpu_after_optimizations", || fused.abbreviated().to_string())?;
 
-        let parameters = ports(module.entry.parameter_shapes(), &module.parameters, parameter_shardings);
-        let results = ports(module.entry.result_shapes(), &module.results, result_shardings);
-        let donations = donations(&module, &parameters, &results, program.replicas() * program.partitions());
-        let options = self.runtime_options(&module.name);
+        let chosen = partitioned.map(|own| (own.parameters, own.results)).unwrap_or_default();
+        let mut parameters = ports(module.entry.parameter_shapes(), &module.parameters, &chosen.0);
+        let results = ports(module.entry.result_shapes(), &module.results, &chosen.1);
+        let mut donations = donations(&module, &parameters, &results, program.grid().count() / runners);
+        for (port, asked) in parameters.iter_mut().zip(&module.parameters) {
+            // As upstream, a client keeps an argument that no result can use.
+            port.is_donated &=
+                asked.donation != Donation::Any || results.iter().any(|own| own.shape.bytes() == port.shape.bytes());
+        }
+        // A device's number is its last parameter.
+        donations.resize(fused.parameters().len(), Donation::None);
+        let options = self.runtime_options(&module.name, runners, &fused);
         let code = compile_fused(&fused, &donations, &options, self.options.verify_each_pass)?;
         dump.write("cpu_thunks", || code.explain())?;
-        Ok(Executable::new(self.clone(), program, module.name, parameters, results, code))
+        let devices = (0..program.grid().count() as u32).collect();
+        let signature = if self.options.is_distributed && runners > 1 { devices::signature(computation) } else { 0 };
+        Ok(Executable {
+            backend: self.clone(),
+            program,
+            name: module.name,
+            parameters,
+            results,
+            code,
+            devices,
+            signature,
+        })
     }
 
-    /// The program after the passes and before fusion. Few callers want it, so executables do not keep it.
+    /// The program of one device after the passes, with its collectives as they were. Executables do not keep it.
     pub(crate) fn optimize_again(&self, program: &Program) -> Result<Computation> {
-        self.simplified(program, &self.plain_passes(self.target()))
+        let (_mode, passes) = (FloatMode::IEEE.enter(), self.plain_passes(self.target()));
+        let module = program.to_module()?;
+        let Some(partitioned) = devices::partitioned(&module, program, &passes)? else {
+            return self.optimize(&module.entry, &passes);
+        };
+        let combined = passes.try_run(Pass::CombineAllReduces, || combine_all_reduces(&partitioned.computation))?;
+        self.optimize(&combined.unwrap_or(partitioned.computation), &passes)
     }
 
     /// The passes of a compilation, with nobody watching.
@@ -123,10 +149,24 @@ impl Backend {
         passes
     }
 
-    pub(crate) fn simplified(&self, program: &Program, passes: &PassManager) -> Result<Computation> {
+    fn for_devices(
+        &self,
+        module: &Module,
+        program: &Program,
+        passes: &PassManager,
+    ) -> Result<Option<(Partitioned, Lowered)>> {
+        let Some(own) = devices::partitioned(module, program, passes)? else { return Ok(None) };
+        let lowered = devices::lowered(module, &own, program.grid(), self.options.is_distributed, passes)?;
+        Ok(Some((own, lowered)))
+    }
+
+    /// The program after the passes, and how many devices run it.
+    pub(crate) fn simplified(&self, program: &Program, passes: &PassManager) -> Result<(Computation, usize)> {
         let _mode = FloatMode::IEEE.enter();
         let module = program.to_module()?;
-        self.optimize(&merge(&module, program, passes)?.map_or(module.entry, |merged| merged.computation), passes)
+        let lowered = self.for_devices(&module, program, passes)?.map(|own| own.1);
+        let (computation, runners) = lowered.map_or((module.entry, 1), |own| (own.computation, own.runners));
+        Ok((self.optimize(&computation, passes)?, runners))
     }
 
     fn optimize(&self, computation: &Computation, passes: &PassManager) -> Result<Computation> {
@@ -134,7 +174,8 @@ impl Backend {
         optimize(computation, passes)
     }
 
-    fn runtime_options(&self, name: &str) -> pjrt_cpu_runtime::Options {
+    fn runtime_options(&self, name: &str, devices: usize, fused: &Computation) -> pjrt_cpu_runtime::Options {
+        let allows = |pass| !self.options.disabled_passes.contains(pass);
         pjrt_cpu_runtime::Options {
             isa: self.options.isa,
             threads: self.threads.clone(),
@@ -142,7 +183,10 @@ impl Backend {
             guard_pages: self.options.guard_pages,
             profile: self.options.profile.clone(),
             name: name.to_owned(),
-            has_streams: !self.options.disabled_passes.contains(Pass::AssignStreams),
+            // A device cannot stop inside a stream.
+            has_streams: allows(Pass::AssignStreams) && (devices == 1 || !devices::has_stops(fused)),
+            devices,
+            overlaps_exchanges: allows(Pass::OverlapExchanges) && self.options.is_distributed && devices > 1,
         }
     }
 
@@ -154,17 +198,11 @@ impl Backend {
     }
 }
 
-/// One computation for all devices, if there are several.
-fn merge(module: &Module, program: &Program, passes: &PassManager) -> Result<Option<Merged>> {
-    let (replicas, partitions) = (program.replicas(), program.partitions());
-    (replicas * partitions > 1).then(|| merge_devices(module, replicas, partitions, passes)).transpose()
-}
-
 fn ports<'a>(shapes: impl Iterator<Item = &'a Shape>, asked: &[pjrt_cpu_ir::Port], chosen: &[Sharding]) -> Vec<Port> {
     let port = |(index, (shape, asked)): (usize, (&Shape, &pjrt_cpu_ir::Port))| {
         let sharding = chosen.get(index).cloned().unwrap_or(Sharding::Replicated);
         Port {
-            shape: shard_shape(shape, &sharding),
+            shape: sharding.shard_shape(shape),
             sharding,
             memory_kind: asked.memory_kind.clone(),
             is_donated: asked.donation != Donation::None,
@@ -173,12 +211,12 @@ fn ports<'a>(shapes: impl Iterator<Item = &'a Shape>, asked: &[pjrt_cpu_ir::Port
     shapes.zip(asked).enumerate().map(port).collect()
 }
 
-/// The donation of each device's parameters to that device's results.
+/// The donations that still fit once the arrays are cut, for code that serves so many devices.
 fn donations(module: &Module, parameters: &[Port], results: &[Port], devices: usize) -> Vec<Donation> {
     let on_device = |device: usize| {
         module.parameters.iter().zip(parameters).map(move |(asked, parameter)| match asked.donation {
             Donation::Result(index)
-                if results.get(index).is_some_and(|r| r.shape.bytes() == parameter.shape.bytes()) =>
+                if results.get(index).is_some_and(|own| own.shape.bytes() == parameter.shape.bytes()) =>
             {
                 Donation::Result(device * results.len() + index)
             }

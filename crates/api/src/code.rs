@@ -22,12 +22,13 @@ pub fn compile_fused(
     options.time("verify", || verify(fused))?;
     let kernels = options.time("lower fusions", || Kernels::lower(fused, target, context.threads))?;
     let compile_comparator = |region: &Computation| comparator(region, context);
-    let mut routines = Routines::new(context, &compile_comparator);
+    let mut routines = Routines::new(context, options.devices, &compile_comparator);
     let planning = pjrt_cpu_schedule::Options {
         target,
         guard_pages: options.guard_pages,
         verifies,
         has_streams: options.has_streams,
+        overlaps_exchanges: options.overlaps_exchanges,
     };
     let plan = options.time("plan memory", || plan(fused, donations, &kernels, &mut routines, planning))?;
     let code = options.time("emit machine code", || emit(&kernels.batch(), context))?;
@@ -36,11 +37,20 @@ pub fn compile_fused(
 }
 
 /// The verified plan of a fused computation for any machine, as text. It has no code, and cannot run.
-pub(crate) fn plan_text(fused: &Computation, target: Target, context: Context<'_>) -> Result<String> {
+pub(crate) fn plan_text(fused: &Computation, target: Target, options: &Options) -> Result<String> {
+    let (context, has_streams) = (options.context(), options.has_streams);
     let kernels = Kernels::lower(fused, target, context.threads)?;
     let compile_comparator = |region: &Computation| comparator(region, context);
-    let planning = pjrt_cpu_schedule::Options { target, guard_pages: false, verifies: true, has_streams: true };
-    Ok(plan(fused, &[], &kernels, &mut Routines::new(context, &compile_comparator), planning)?.main.to_string())
+    let planning = pjrt_cpu_schedule::Options {
+        target,
+        guard_pages: false,
+        verifies: true,
+        has_streams,
+        overlaps_exchanges: options.overlaps_exchanges,
+    };
+    Ok(plan(fused, &[], &kernels, &mut Routines::new(context, options.devices, &compile_comparator), planning)?
+        .main
+        .to_string())
 }
 
 fn comparator(region: &Computation, context: Context<'_>) -> Result<Code> {

@@ -40,6 +40,11 @@ impl Cost {
         Self { flops: each.flops * steps, transcendentals: each.transcendentals * steps, bytes_accessed }
     }
 
+    pub(crate) fn times(self, count: usize) -> Self {
+        let count = count as f64;
+        self.combine(Self { flops: count, transcendentals: count, bytes_accessed: count }, |a, b| a * b)
+    }
+
     fn combine(self, other: Self, op: fn(f64, f64) -> f64) -> Self {
         Self {
             flops: op(self.flops, other.flops),

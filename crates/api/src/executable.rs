@@ -25,25 +25,17 @@ pub struct Port {
 /// A compiled program. Any number of threads may run it at once.
 pub struct Executable {
     pub(crate) backend: Backend,
-    program: Program,
-    name: String,
-    parameters: Vec<Port>,
-    results: Vec<Port>,
+    pub(crate) program: Program,
+    pub(crate) name: String,
+    pub(crate) parameters: Vec<Port>,
+    pub(crate) results: Vec<Port>,
     pub(crate) code: pjrt_cpu_runtime::Program,
+    /// The numbers of all its devices.
+    pub(crate) devices: Vec<u32>,
+    pub(crate) signature: u64,
 }
 
 impl Executable {
-    pub(crate) fn new(
-        backend: Backend,
-        program: Program,
-        name: String,
-        parameters: Vec<Port>,
-        results: Vec<Port>,
-        code: pjrt_cpu_runtime::Program,
-    ) -> Self {
-        Self { backend, program, name, parameters, results, code }
-    }
-
     /// The program's name.
     pub fn name(&self) -> &str {
         &self.name
@@ -71,7 +63,19 @@ impl Executable {
 
     /// The memory that one run needs, for all devices together.
     pub fn memory_stats(&self) -> MemoryStats {
-        self.code.memory_stats()
+        let mut stats = self.code.memory_stats();
+        for bytes in
+            [&mut stats.argument_bytes, &mut stats.result_bytes, &mut stats.alias_bytes, &mut stats.temporary_bytes]
+        {
+            *bytes = bytes.saturating_mul(self.code.devices());
+        }
+        stats
+    }
+
+    /// A number on which processes agree if they run the same program on several devices.
+    #[doc(hidden)]
+    pub fn signature(&self) -> u64 {
+        self.signature
     }
 
     /// What its runs will be like.
@@ -82,7 +86,7 @@ impl Executable {
 
     /// An estimate of the work of one run, for all devices together.
     pub fn cost(&self) -> Result<Cost> {
-        with_room(|| Ok(Cost::of(&self.backend.optimize_again(&self.program)?)))
+        with_room(|| Ok(Cost::of(&self.backend.optimize_again(&self.program)?).times(self.device_count())))
     }
 
     /// The fusions, thunks and memory plan, for people to read.
@@ -90,7 +94,7 @@ impl Executable {
         with_room(|| Ok(self.code.explain()))
     }
 
-    /// The program after optimization and before fusion, as StableHLO text.
+    /// The program of one device, after optimization and before fusion, as StableHLO text.
     pub fn optimized_text(&self) -> Result<String> {
         with_room(|| pjrt_cpu_stablehlo::write(&Module::new(&self.name, self.backend.optimize_again(&self.program)?)))
     }
@@ -100,7 +104,8 @@ impl Executable {
         let (format, source) = self.program.written()?;
         let options = self.backend.options();
         let settings = (options.isa, options.flush_to_zero, options.disabled_passes);
-        let devices = (self.program.replicas(), self.program.partitions());
+        let shardings: Vec<_> = self.parameters.iter().chain(&self.results).map(|port| &port.sharding).collect();
+        let devices = (self.program.grid(), shardings);
         let context = format!("{} {format:?} {settings:?} {devices:?}\n", env!("CARGO_PKG_VERSION"));
         let digest = Sha256::new().chain_update(context).chain_update(source).finalize();
         Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
@@ -108,7 +113,7 @@ impl Executable {
 
     /// Bytes for [`Backend::load`]: the source program and its settings, with a format version and a checksum.
     pub fn serialize(&self) -> Result<Vec<u8>> {
-        crate::serialize::encode(&self.program, self.backend.options().flush_to_zero)
+        crate::serialize::encode(self, self.backend.options().flush_to_zero)
     }
 }
 

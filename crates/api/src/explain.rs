@@ -72,7 +72,7 @@ impl Observer for Listing {
 impl Executable {
     /// A stage of the program's compilation, for people to read. The program is compiled again up to there.
     pub fn explain_stage(&self, stage: Stage) -> Result<String> {
-        let simplified = |passes: &PassManager| self.backend.simplified(self.program(), passes);
+        let simplified = |passes: &PassManager| self.backend.simplified(self.program(), passes).map(|own| own.0);
         let fused = |passes: &PassManager| pjrt_cpu_fusion::fuse(&simplified(passes)?, passes);
         with_room(|| {
             let passes = self.backend.plain_passes(self.backend.target());

@@ -44,6 +44,7 @@ mod array;
 mod backend;
 mod code;
 mod cost;
+mod devices;
 mod dump;
 mod element;
 mod executable;
@@ -57,6 +58,7 @@ mod profile;
 mod program;
 mod run;
 mod serialize;
+mod version_1;
 
 pub use argument::{Argument, Output};
 pub use array::Array;
@@ -64,6 +66,8 @@ pub use backend::Backend;
 #[doc(hidden)]
 pub use code::compile_fused;
 pub use cost::Cost;
+#[doc(hidden)]
+pub use devices::{Answer, Partitioner};
 pub use element::Element;
 pub use executable::{Executable, Port};
 pub use explain::Stage;
@@ -76,9 +80,11 @@ pub use pjrt_cpu_ir::{Builder, ElementType, Error, ErrorKind, Result, Shape};
 #[doc(hidden)]
 pub use pjrt_cpu_kernels as kernels;
 pub use pjrt_cpu_kernels::base::Isa;
+#[doc(hidden)]
+pub use pjrt_cpu_partition::Request;
 pub use pjrt_cpu_passes::{Pass, PassSet};
 pub use pjrt_cpu_runtime::{Cancellation, MemoryStats, Profile, ProfileRow};
 #[doc(hidden)]
-pub use pjrt_cpu_runtime::{Outlook, ProfileCall};
+pub use pjrt_cpu_runtime::{Outlook, Placement, ProfileCall};
 pub use pjrt_cpu_target::Target;
 pub use program::{Format, MAX_DEVICES, Program};

@@ -39,6 +39,9 @@ pub struct Options {
     /// How many devices a PJRT client has, unless it says. From `--xla_force_host_platform_device_count`.
     #[doc(hidden)]
     pub device_count: Option<usize>,
+    /// Whether a program's devices may be in several processes.
+    #[doc(hidden)]
+    pub is_distributed: bool,
 }
 
 impl Default for Options {
@@ -55,6 +58,7 @@ impl Default for Options {
             dumped_passes: PassSet::default(),
             profile: None,
             device_count: None,
+            is_distributed: false,
         }
     }
 }

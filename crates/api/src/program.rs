@@ -5,10 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pjrt_cpu_ir::{Computation, Headroom, Module, ensure};
+use pjrt_cpu_partition::Grid;
 use pjrt_cpu_stablehlo::Options;
 
+use crate::devices::Choices;
 use crate::guard::with_room;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Partitioner, Result};
 
 /// The most devices that a program may be spread over.
 pub const MAX_DEVICES: usize = 4096;
@@ -67,6 +69,7 @@ pub struct Program {
     metadata: Vec<u8>,
     /// Whether it comes from a serialized executable. That must load even if it asks for a precision that is refused.
     pub(crate) was_compiled: bool,
+    pub(crate) choices: Choices,
 }
 
 impl Program {
@@ -92,7 +95,14 @@ impl Program {
     }
 
     fn from_source(source: Source) -> Self {
-        Self { source, replicas: 1, partitions: 1, metadata: Vec::new(), was_compiled: false }
+        Self {
+            source,
+            replicas: 1,
+            partitions: 1,
+            metadata: Vec::new(),
+            was_compiled: false,
+            choices: Choices::default(),
+        }
     }
 
     /// Spreads the program over `replicas * partitions` devices. A run then takes the arguments of device 0, of
@@ -110,6 +120,26 @@ impl Program {
     #[must_use]
     pub fn with_metadata(self, metadata: impl Into<Vec<u8>>) -> Self {
         Self { metadata: metadata.into(), ..self }
+    }
+
+    /// Lets the backend choose the shardings of those parameters that have none. One entry stands for all.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_open_parameters(mut self, are_open: Vec<bool>) -> Self {
+        self.choices.open_parameters = are_open;
+        self
+    }
+
+    /// Says whom to ask about the calls that only the client can partition.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_partitioner(mut self, partitioner: Partitioner) -> Self {
+        self.choices.partitioner = Some(partitioner);
+        self
+    }
+
+    pub(crate) fn grid(&self) -> Grid {
+        Grid { replicas: self.replicas, partitions: self.partitions }
     }
 
     /// The number of replicas.

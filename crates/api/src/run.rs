@@ -6,7 +6,7 @@ use pjrt_cpu_runtime::Memory;
 use smallvec::SmallVec;
 
 use crate::argument::{Claim, Data, is_aligned};
-use crate::{Argument, Array, Cancellation, Error, ErrorKind, Executable, Output, Port, Result, Shape};
+use crate::{Argument, Array, Cancellation, Error, ErrorKind, Executable, Output, Placement, Port, Result, Shape};
 
 /// Long enough that most runs allocate only their results.
 type List<T> = SmallVec<[T; 8]>;
@@ -45,13 +45,13 @@ impl Executable {
 
     fn write_outputs(&self, arguments: &[Argument], outputs: List<Output>) -> Result<()> {
         let mut copies = Vec::new();
-        let inputs = self.input_addresses(arguments, &mut copies)?;
+        let inputs = self.input_addresses(arguments, self.device_count(), &mut copies)?;
         let expected = self.results().len() * self.device_count();
         ensure!(outputs.len() == expected, "{} has {expected} results, but got {} outputs", self.name(), outputs.len());
         let (mut addresses, mut detours) = (List::new(), Vec::new());
         for (index, (output, shape)) in outputs.into_iter().zip(self.shapes(self.results())).enumerate() {
             let bytes = output.checked_bytes(shape).map_err(|error| error.context(format!("output {index}")))?;
-            if bytes.as_ptr().addr().is_multiple_of(self.code.result_alignment(index)) {
+            if bytes.as_ptr().addr().is_multiple_of(self.code.result_alignment(index % self.code_ports().1)) {
                 addresses.push(bytes.as_mut_ptr());
             } else {
                 let aligned = Memory::new(bytes.len())?;
@@ -60,7 +60,7 @@ impl Executable {
             }
         }
         // SAFETY: every address was checked for size and alignment, and the outputs are exclusive borrows.
-        unsafe { self.code.run(&inputs, &addresses, &UserData::new(), None) }?;
+        unsafe { self.run_code(self.everywhere(), &inputs, &addresses, &UserData::new(), None) }?;
         detours.into_iter().for_each(|(bytes, aligned)| bytes.copy_from_slice(&aligned));
         Ok(())
     }
@@ -88,14 +88,33 @@ impl Executable {
         user_data: &UserData,
         cancellation: Option<&Cancellation>,
     ) -> Result<Vec<Array>> {
-        let mut copies = Vec::new();
-        let inputs = self.input_addresses(arguments, &mut copies)?;
-        let mut results = Vec::with_capacity(self.results().len() * self.device_count());
+        // SAFETY: the caller's promise.
+        unsafe { self.run_placed(self.everywhere(), arguments, user_data, cancellation) }
+    }
+
+    /// As [`Executable::run_with_cancellation`], on those of its devices that are in this process.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Executable::run_with`]. With a network, the arguments own their memory.
+    #[doc(hidden)]
+    pub unsafe fn run_placed(
+        &self,
+        placement: Placement,
+        arguments: &mut [Argument],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+    ) -> Result<Vec<Array>> {
+        let (mut copies, devices) = (Vec::new(), placement.devices.len());
+        let inputs = self.input_addresses(arguments, devices, &mut copies)?;
+        let mut results = Vec::with_capacity(self.results().len() * devices);
         let mut reused = List::new();
-        for (index, shape) in self.shapes(self.results()).enumerate() {
+        let (taken, given) = self.code_ports();
+        for (place, shape) in self.shapes(self.results()).take(self.results().len() * devices).enumerate() {
+            let (run, index) = if place < given { (0, place) } else { (place / given, place % given) };
             // A donor may have a narrower type than the result, and lie in a client's memory.
             let is_aligned = |&donor: &usize| inputs[donor].addr().is_multiple_of(self.code.result_alignment(index));
-            let donor = self.code.donor(index).filter(is_aligned);
+            let donor = self.code.donor(index).map(|donor| run * taken + donor).filter(is_aligned);
             let donated = donor.and_then(|donor| Some((donor, exclusive(&mut arguments[donor], inputs[donor])?)));
             results.push(match donated {
                 Some((donor, array)) => {
@@ -106,14 +125,49 @@ impl Executable {
             });
         }
         let outputs: List<*mut u8> = results.iter().map(Array::address).collect();
-        let (replicas, partitions) = (self.program().replicas(), self.program().partitions());
-        let in_grid = (replicas * partitions > 1).then(|| user_data.in_grid(replicas, partitions));
         // SAFETY: the inputs were checked. Each result is new, or is its donor's memory, which nothing else can see.
-        let outcome = unsafe { self.code.run(&inputs, &outputs, in_grid.as_ref().unwrap_or(user_data), cancellation) };
+        let outcome = unsafe { self.run_code(placement, &inputs, &outputs, user_data, cancellation) };
+        if outcome.is_err() && placement.network.is_some() {
+            // Another process may yet read or write them.
+            let taken: Vec<Data> = arguments.iter_mut().map(|own| std::mem::replace(&mut own.0, Data::Spent)).collect();
+            std::mem::forget((taken, copies, std::mem::take(&mut results)));
+        }
         if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceExhausted) {
             reused.iter().for_each(|&donor| arguments[donor].0 = Data::Spent);
         }
         outcome.map(|()| results)
+    }
+
+    /// How many arguments and results its code has: those of one device, or of all if they are merged.
+    fn code_ports(&self) -> (usize, usize) {
+        let devices = if self.code.devices() == 1 { self.device_count() } else { 1 };
+        (self.parameters().len() * devices, self.results().len() * devices)
+    }
+
+    fn everywhere(&self) -> Placement<'_> {
+        Placement { devices: &self.devices, network: None }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`pjrt_cpu_runtime::Program::run_on`].
+    #[inline]
+    unsafe fn run_code(
+        &self,
+        placement: Placement,
+        inputs: &[*const u8],
+        outputs: &[*mut u8],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.code.devices() == 1 {
+                return self.code.run(inputs, outputs, user_data, cancellation);
+            }
+            let user_data = user_data.in_grid(self.program().replicas(), self.program().partitions());
+            self.code.run_on(placement, inputs, outputs, &user_data, cancellation)
+        }
     }
 
     /// Checks arrays of these shapes as a run would check their [flat](Argument::flat) forms.
@@ -132,8 +186,13 @@ impl Executable {
     }
 
     /// Checks the arguments. Those that are not aligned go into `copies`.
-    fn input_addresses(&self, arguments: &[Argument], copies: &mut Vec<Memory>) -> Result<List<*const u8>> {
-        let expected = self.parameters().len() * self.device_count();
+    fn input_addresses(
+        &self,
+        arguments: &[Argument],
+        devices: usize,
+        copies: &mut Vec<Memory>,
+    ) -> Result<List<*const u8>> {
+        let expected = self.parameters().len() * devices;
         ensure!(arguments.len() == expected, "{} takes {expected} arguments, but got {}", self.name(), arguments.len());
         let mut addresses = List::with_capacity(expected);
         for (index, (argument, shape)) in arguments.iter().zip(self.shapes(self.parameters())).enumerate() {

@@ -63,7 +63,7 @@ pub fn evaluate_instruction(instruction: &Instruction, operands: &[&Literal]) ->
         Op::Case => control::run_case(regions, &owned()),
         Op::Call | Op::Fusion(_) => evaluate(&regions[0], &owned()),
         Op::RowTiles(tiles) => control::run_tiles(tiles, &regions[0], operands, shapes),
-        Op::Barrier => Ok(owned()),
+        Op::Barrier | Op::Constraint(_) | Op::ShardingGroup(_) => Ok(owned()),
         Op::Parameter(_) | Op::Rng(_) | Op::CustomCall(_) | Op::Collective(_) | Op::Manual(_) => {
             Err(no_value(instruction))
         }

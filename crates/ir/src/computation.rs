@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 
-use crate::{Op, Shape, Shapes};
+use crate::{BinaryOp, Op, Shape, Shapes};
 
 /// One result of one instruction of a computation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,6 +64,19 @@ impl Location {
     pub fn as_str(&self) -> Option<&str> {
         self.0.as_deref()
     }
+
+    /// The name that a call from here gives to what is inlined for it. A name is a path, which a position may follow.
+    pub fn scope(&self) -> Option<&str> {
+        /// So many bytes of the end of a name are kept.
+        const LONGEST: usize = 200;
+        let name = self.as_str().filter(|place| place.contains('/'))?.split(" (").next()?;
+        Some(&name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST))..])
+    }
+
+    /// The place behind the [name](Self::scope) of the call that it is inlined for.
+    pub fn within(&self, scope: Option<&str>) -> Self {
+        scope.zip(self.as_str()).map_or_else(|| self.clone(), |(scope, own)| Self::new([scope, "/", own].concat()))
+    }
 }
 
 impl PartialEq for Location {
@@ -102,6 +115,7 @@ impl Instruction {
     /// Whether it must run, and in program order, even if nothing uses its results.
     pub fn has_side_effect(&self) -> bool {
         matches!(&self.op, Op::CustomCall(call) if call.has_side_effect)
+            || matches!(self.op, Op::Collective(_))
             || self.regions.iter().any(|region| region.has_side_effect())
     }
 
@@ -178,6 +192,15 @@ impl Computation {
     /// Whether, as the body of a loop, it returns this slot of the state as it got it.
     pub fn passes_on(&self, slot: usize) -> bool {
         self.results()[slot] == self.parameters()[slot]
+    }
+
+    /// The function that it applies, if it does nothing else with its two parameters.
+    pub fn plain_combiner(&self) -> Option<BinaryOp> {
+        let &[result] = self.results() else { return None };
+        let Instruction { op: Op::Binary(op), operands, .. } = self.definition(result) else { return None };
+        let commutes = matches!(op, BinaryOp::Add | BinaryOp::Multiply);
+        let parameters = self.parameters();
+        (operands[..] == *parameters || commutes && operands.iter().rev().eq(parameters)).then_some(*op)
     }
 
     /// How deeply regions nest inside it: zero if there are none.

@@ -1,6 +1,6 @@
 //! Calls of routines that the IR does not define.
 
-use crate::{Dims, ElementType, Literal, Scalar, Shape};
+use crate::{Dims, ElementType, Factors, Literal, Scalar, Shape};
 
 /// A typed attribute of a custom call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,11 +34,16 @@ pub struct CustomCall {
     pub result_layouts: Vec<Dims>,
     /// Pairs of an operand and a result that the routine expects in one buffer.
     pub aliases: Vec<(usize, usize)>,
-    /// Which of the program's devices makes the call, once they are merged into one computation.
-    pub device: Option<usize>,
+    /// The partition that makes the call, where only one does.
+    pub partition: usize,
+    /// How its arrays may be cut. Without any, it needs them whole.
+    pub factors: Factors,
 }
 
 impl CustomCall {
+    /// The target of JAX's `custom_partitioning`. Only the client knows what it computes.
+    pub const PARTITIONED_BY_CLIENT: &str = "CustomSPMDPartitioning";
+
     /// The typed attribute with this name.
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
@@ -68,9 +73,9 @@ impl CustomCall {
         letters.chars().find(|&letter| literal.get(0) == Scalar::Int(u32::from(letter).into()))
     }
 
-    /// Whether the routine could ask which device it runs on, and [`CustomCall::device`] does not say yet.
-    pub fn needs_device(&self) -> bool {
-        self.device.is_none() && !self.is_lapack() && self.target != "xla_ffi_python_cpu_callback"
+    /// Whether the routine is one of JAX's calls back into Python.
+    pub fn is_python_callback(&self) -> bool {
+        self.target.ends_with("python_cpu_callback")
     }
 
     /// The layouts of the operands and of the results in which LAPACK takes each array for what it is: matrices by

@@ -70,5 +70,5 @@ pub use op::{
     RngDistribution, RowTiles, Transposition, TriangularSolve, UnaryOp,
 };
 pub use shape::{Dims, MAX_RANK, Shape, Shapes, row_major_strides};
-pub use sharding::Sharding;
+pub use sharding::{Constraint, Factors, MeshAxes, Open, Sharding};
 pub use verify::verify;

@@ -1,6 +1,6 @@
 //! A whole program, with what its client needs to know about its arguments and results.
 
-use crate::{Computation, Dims, Sharding};
+use crate::{Computation, Dims, MeshAxes, Open, Sharding};
 
 /// Whether a run may reuse an argument's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,6 +19,8 @@ pub enum Donation {
 pub struct Port {
     /// How it is spread over partitions, or `None` if the backend may choose.
     pub sharding: Option<Sharding>,
+    /// What the backend may add to a sharding that is given.
+    pub open: Open,
     /// The kind of memory that it asks for, such as `pinned_host`.
     pub memory_kind: Option<String>,
     /// The minor-to-major order that it asks for.
@@ -38,6 +40,8 @@ pub struct Module {
     pub parameters: Vec<Port>,
     /// One entry for each result of `entry`.
     pub results: Vec<Port>,
+    /// The meshes by whose axes its shardings were written. Those that the backend chooses keep to them.
+    pub meshes: Vec<MeshAxes>,
 }
 
 impl Module {
@@ -45,6 +49,6 @@ impl Module {
     pub fn new(name: impl Into<String>, entry: Computation) -> Self {
         let parameters = vec![Port::default(); entry.parameters().len()];
         let results = vec![Port::default(); entry.results().len()];
-        Self { name: name.into(), entry, parameters, results }
+        Self { name: name.into(), entry, parameters, results, meshes: Vec::new() }
     }
 }

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::{
-    Convolution, CustomCall, Dims, DotDims, ElementType, GatherDims, Literal, PadDim, Scalar, ScatterDims, Sharding,
-    SliceDim, WindowDim,
+    Constraint, Convolution, CustomCall, Dims, DotDims, ElementType, GatherDims, Literal, MeshAxes, PadDim, Scalar,
+    ScatterDims, Sharding, SliceDim, WindowDim,
 };
 
 macro_rules! named_enum {
@@ -72,6 +72,14 @@ impl BinaryOp {
             Self::Minimum => extreme(1.0),
             _ => Scalar::Int(0),
         }
+    }
+}
+
+impl ElementType {
+    /// The type in which many elements are combined by a function: `f32` for the sums and products of narrower floats.
+    pub fn accumulator(self, op: BinaryOp) -> Self {
+        let rounds = matches!(op, BinaryOp::Add | BinaryOp::Multiply);
+        if rounds && self.is_float() && self.bits() < 32 { Self::F32 } else { self }
     }
 }
 
@@ -160,12 +168,14 @@ pub struct Collective {
 }
 
 /// The attributes of [`Op::Manual`]. The shardings cover the axes of the mesh that become manual, and no others.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Manual {
     /// Which tile of each operand a partition gets.
     pub operands: Vec<Sharding>,
     /// Which tile of each result a partition gives.
     pub results: Vec<Sharding>,
+    /// The axes that become manual. `Replicated` stands for all.
+    pub axes: MeshAxes,
 }
 
 /// How a fusion becomes code.
@@ -317,10 +327,14 @@ pub enum Op {
     ReplicaId,
     /// The index of the partition that runs it, as `u32`.
     PartitionId,
-    /// An exchange between devices.
+    /// An exchange between devices. It counts as a side effect, so that all devices take their exchanges in one order.
     Collective(Box<Collective>),
     /// Runs the region on each partition, on its tiles of the operands.
     Manual(Box<Manual>),
+    /// Returns its operand, spread over the partitions as it says.
+    Constraint(Box<Constraint>),
+    /// Returns its operand, which is to be spread like those of the other instructions with this number.
+    ShardingGroup(usize),
 
     /// Runs the region on the operands, as one kernel.
     Fusion(FusionKind),
@@ -388,6 +402,8 @@ impl Op {
                 CollectiveKind::Broadcast => "collective_broadcast",
             },
             Self::Manual(_) => "manual_computation",
+            Self::Constraint(_) => "sharding_constraint",
+            Self::ShardingGroup(_) => "sharding_group",
             Self::Fusion(_) => "fusion",
             Self::RowTiles(_) => "row_tiles",
         }

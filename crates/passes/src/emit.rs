@@ -8,14 +8,6 @@ use pjrt_cpu_ir::{
 use crate::axes::squeezed;
 use crate::rewriter::Rewriter;
 
-/// The function of a region that only applies a binary operation to its two parameters.
-pub fn plain_combiner(region: &Computation) -> Option<BinaryOp> {
-    let &[result] = region.results() else { return None };
-    let Instruction { op: Op::Binary(op), operands, .. } = region.definition(result) else { return None };
-    let commutes = matches!(op, BinaryOp::Add | BinaryOp::Multiply);
-    (operands[..] == *region.parameters() || commutes && operands.iter().rev().eq(region.parameters())).then_some(*op)
-}
-
 /// Whether a region computes on scalars alone, so that it can be applied to whole arrays instead.
 pub fn is_mappable(region: &Computation) -> bool {
     region.instructions().iter().all(|node| {

@@ -18,6 +18,7 @@ fn element_limit(node: &Instruction) -> Option<usize> {
         // A broadcast or an iota is smaller and faster than its value.
         Op::Constant(_) | Op::Iota(_) | Op::Broadcast(_) | Op::Reshape => None,
         Op::While | Op::Case | Op::Barrier | Op::AfterAll | Op::CustomCall(_) | Op::RowTiles(_) => None,
+        Op::Collective(_) | Op::ReplicaId | Op::PartitionId => None,
         // A window may be far larger than the operands, and a loop in a region may never end.
         Op::ReduceWindow(_) | Op::SelectAndScatter(_) | Op::Convolution(_) => None,
         _ if node.regions.iter().any(|region| region.depth() > 0 || region.has_side_effect()) => None,

@@ -1,9 +1,8 @@
 //! Named rewrites of the IR, under one [`PassManager`].
 //!
-//! [`merge_devices`] turns a program for several devices into one for a single device. [`optimize`] simplifies it,
-//! and leaves only what code generation serves:
+//! [`optimize`] simplifies the program of one device, and leaves only what code generation serves:
 //!
-//! - There is no call, map, random number generator, collective, manual region or device id.
+//! - There is no call, map, random number generator or annotation of a sharding.
 //! - There is no `mulhi`, `next_after`, `zeta` or `polygamma`, nor any unary function listed after `lgamma`.
 //! - Complex numbers are only made, split, added, subtracted, multiplied, negated, selected, converted, tested for
 //!   equality, moved, reduced, and given to library routines such as dots.
@@ -19,7 +18,6 @@
 mod axes;
 mod control;
 pub mod cost;
-mod devices;
 pub mod dot_route;
 mod emit;
 mod expand;
@@ -37,14 +35,13 @@ mod survey;
 
 use pjrt_cpu_ir::{Computation, Headroom, Result};
 
-pub use devices::{Merged, merge_devices, shard_shape};
 pub use expand::NEXT_SEED;
 use liveness::{spare_bytes, takes_much_more};
 use manager::verify_output;
 pub use manager::{Observer, Pass, PassManager, PassSet, Rewrites};
 pub use prepare::{NativeControl, prepare};
 use rewriter::{Session, Settings, rewrite};
-use survey::Survey;
+pub use survey::inlined_size;
 
 /// The most rounds of rewriting.
 const MAX_ROUNDS: usize = 4;
@@ -53,10 +50,8 @@ const MAX_ROUNDS: usize = 4;
 const COMPILED_BYTES: usize = 6 << 10;
 
 /// A simpler computation with the same parameters and results, for one device.
-pub fn optimize(computation: &Computation, passes: &PassManager) -> Result<Computation> {
-    let uses_devices = Survey::default().of_program(computation, 1)?.uses_devices;
-    let alone = uses_devices.then(|| devices::on_one_device(computation, passes)).transpose()?;
-    let source = alone.as_ref().unwrap_or(computation);
+pub fn optimize(source: &Computation, passes: &PassManager) -> Result<Computation> {
+    inlined_size(source)?;
     let (mut current, merged_bytes) = simplify(source, passes, false)?;
     // A value that stands for two lives from the first to the last use of either.
     if merged_bytes > spare_bytes(0) && takes_much_more(&current, source) {
@@ -67,7 +62,7 @@ pub fn optimize(computation: &Computation, passes: &PassManager) -> Result<Compu
     }
     // Later stages trust the limits on sizes.
     verify_output(PassSet::default().with(Pass::Simplify), &current)?;
-    Headroom::require(Survey::default().of_program(&current, 1).map_or(0, |summary| summary.size) * COMPILED_BYTES)?;
+    Headroom::require(inlined_size(&current).unwrap_or(0) * COMPILED_BYTES)?;
     Ok(current)
 }
 
@@ -85,7 +80,7 @@ fn simplify(source: &Computation, passes: &PassManager, keeps_large_twins: bool)
         if !revisit || round + 1 == MAX_ROUNDS {
             return Ok((next, merged_bytes));
         }
-        let size = Survey::default().of_program(&next, 1)?.size;
+        let size = inlined_size(&next)?;
         if size >= std::mem::replace(&mut previous_size, size) {
             return Ok((next, merged_bytes));
         }

@@ -32,7 +32,10 @@ macro_rules! passes {
 }
 
 passes! {
-    MergeDevices "merge_devices" "Makes one computation of the programs of all devices.",
+    Partition "partition" "Propagates shardings, and writes the program of one device.",
+    MergeDevices "merge_devices" "Runs a program once on whole arrays, if its devices would exchange more.",
+    CombineAllReduces "combine_all_reduces" "Joins small all-reduces that do not wait for each other.",
+    LowerCollectives "lower_collectives" "Turns collectives into exchanges of rows and arithmetic.",
     Simplify "simplify" "Inlines calls, expands rare operations, merges equal ones and removes dead ones.",
     ConstantFolding "constant_folding" "Does operations on small constants.",
     SimplifyElementwise "simplify_elementwise" "Applies identities, and moves broadcasts and transposes outward.",
@@ -69,6 +72,7 @@ passes! {
     DotViews "dot_views" "Lets a library dot read slices, transposes and narrow arrays where they lie.",
     FinishProducts "finish_products" "Lets a library product add its bias and residual, and apply its rectifier.",
     Group "group" "Groups instructions into fusions.",
+    OverlapExchanges "overlap_exchanges" "Lets a device compute while its messages to other processes are under way.",
     AssignStreams "assign_streams" "Lets independent thunks of the plan run at the same time.",
 }
 
@@ -80,7 +84,7 @@ impl Pass {
 
     /// Whether a program compiles without it.
     pub fn is_optional(self) -> bool {
-        !matches!(self, Self::MergeDevices | Self::Simplify | Self::Prepare | Self::Group)
+        !matches!(self, Self::Partition | Self::LowerCollectives | Self::Simplify | Self::Prepare | Self::Group)
     }
 }
 

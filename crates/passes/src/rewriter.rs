@@ -23,8 +23,6 @@ const MAX_RULE_DEPTH: usize = 32;
 
 /// About the memory that an emitted instruction takes, with its entries in the tables.
 const NODE_BYTES: usize = 3 * size_of::<Instruction>();
-/// An inlined instruction gets the name of its call in front of its own: so many bytes of the end of it.
-const LONGEST_SCOPE: usize = 200;
 
 /// Equal instructions with smaller results are always merged.
 const LARGE_TWIN_BYTES: usize = 16 << 10;
@@ -152,13 +150,11 @@ impl Rewriter {
             let counted = std::mem::replace(&mut self.counted, self.nodes.len());
             self.headroom.take((self.counted - counted) * NODE_BYTES)?;
             let operands = map.all(&source.operands);
-            self.location = match (&*self.session.scope.borrow(), source.location.as_str()) {
-                (Some(scope), Some(own)) => Location::new([scope, "/", own].concat()),
-                _ => source.location.clone(),
-            };
+            self.location = source.location.within(self.session.scope.borrow().as_deref());
             let values = match source.op {
                 Op::Parameter(index) => one(arguments[index]),
                 Op::Call | Op::Fusion(_) => self.inline_call(&source.regions[0], &operands)?,
+                Op::Constraint(_) | Op::ShardingGroup(_) => operands.clone(),
                 Op::While => self.rewrite_while(&source.regions[0], &source.regions[1], &operands)?,
                 Op::Case => self.rewrite_case(source, &operands)?,
                 _ => self.emit_with_regions(source, &operands)?,
@@ -175,10 +171,7 @@ impl Rewriter {
     }
 
     fn inline_call(&mut self, callee: &Computation, arguments: &[Value]) -> Result<Values> {
-        // A name is a path, which a source position may follow.
-        let name = self.location.as_str().filter(|place| place.contains('/'));
-        let Some(name) = name.and_then(|place| place.split(" (").next()) else { return self.inline(callee, arguments) };
-        let name = &name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_SCOPE))..];
+        let Some(name) = self.location.scope() else { return self.inline(callee, arguments) };
         let outer = self.session.scope.replace(Some(name.to_owned()));
         let results = self.inline(callee, arguments);
         self.session.scope.replace(outer);

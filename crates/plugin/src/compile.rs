@@ -8,6 +8,7 @@ use hlo_proto::{CompileOptionsProto, ComputationDevice, DeviceAssignmentProto, O
 use pjrt_c_api::*;
 use pjrt_cpu::ir::ensure;
 use pjrt_cpu::{Backend, Error, Format, Program, Result};
+use pjrt_cpu_cluster::{Cluster, Route};
 use prost::Message;
 
 use crate::boundary::{borrow, bytes, give, lend_all};
@@ -15,6 +16,7 @@ use crate::client::Client;
 use crate::device::Device;
 use crate::dispatch::Settings;
 use crate::executable::Compiled;
+use crate::partitioner;
 use crate::string::{Terminated, give_bytes};
 
 /// A compiled program on its devices.
@@ -22,6 +24,11 @@ pub struct Loaded {
     pub compiled: Arc<Compiled>,
     /// In the order in which the program numbers them. None at all if each run names its device.
     pub devices: Vec<&'static Device>,
+    /// Those of this process, and their numbers in the program.
+    pub local_devices: Vec<&'static Device>,
+    pub numbers: Arc<[u32]>,
+    /// If its runs exchange anything with other processes.
+    pub route: Option<(Arc<Cluster>, Arc<Route>)>,
     pub settings: Settings,
     logical_ids: Vec<PJRT_LogicalDeviceIds>,
     is_deleted: AtomicBool,
@@ -36,12 +43,23 @@ impl Loaded {
         let program = compiled.executable.program();
         let options = decode_options(if options.is_empty() { program.metadata() } else { options })?;
         let (replicas, partitions) = (program.replicas(), program.partitions());
-        let ids = device_ids(options, replicas, partitions)?;
-        let devices = ids.iter().map(|&id| client.device(id)).collect::<Result<_>>()?;
+        let devices = assigned_devices(client, options, replicas, partitions)?;
+        let is_local = |&number: &u32| devices.get(number as usize).is_none_or(|device| device.local_number.is_some());
+        let numbers: Arc<[u32]> = (0..devices.len().max(1) as u32).filter(is_local).collect();
+        let local = || numbers.iter().filter_map(|&number| Some((number as usize, *devices.get(number as usize)?)));
         let logical =
-            |n| PJRT_LogicalDeviceIds { replica: (n / partitions) as i32, partition: (n % partitions) as i32 };
-        let logical_ids = (0..ids.len()).map(logical).collect();
-        Ok(give(Self { compiled, devices, settings: client.settings, logical_ids, is_deleted: AtomicBool::new(false) }))
+            |(n, _)| PJRT_LogicalDeviceIds { replica: (n / partitions) as i32, partition: (n % partitions) as i32 };
+        let (logical_ids, local_devices) = (local().map(logical).collect(), local().map(|own| own.1).collect());
+        let executable = &compiled.executable;
+        let crosses = executable.outlook().communicates && numbers.len() < devices.len();
+        let route = client.cluster.clone().filter(|_| crosses).map(|cluster| {
+            let homes = devices.iter().map(|device| device.process);
+            let signature =
+                devices.iter().fold(executable.signature(), |hash, device| hash.wrapping_mul(31) ^ device.id as u64);
+            (cluster, Arc::new(Route::new(homes, signature, executable.name())))
+        });
+        let (settings, is_deleted) = (client.settings, AtomicBool::new(false));
+        Ok(give(Self { compiled, devices, local_devices, numbers, route, settings, logical_ids, is_deleted }))
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -75,7 +93,12 @@ fn as_text(value: OptionOverrideProto) -> String {
     string_field.or(bool_field.map(|flag| flag.to_string())).or(number).unwrap_or_default()
 }
 
-fn device_ids(options: CompileOptionsProto, replicas: usize, partitions: usize) -> Result<Vec<i64>> {
+fn assigned_devices(
+    client: &Client,
+    options: CompileOptionsProto,
+    replicas: usize,
+    partitions: usize,
+) -> Result<Vec<&'static Device>> {
     let count = replicas * partitions;
     if options.compile_portable_executable {
         ensure!(count == 1, "a portable executable runs on one device, not on {count}");
@@ -83,14 +106,18 @@ fn device_ids(options: CompileOptionsProto, replicas: usize, partitions: usize) 
     }
     let build = options.executable_build_options.unwrap_or_default();
     let Some(assignment) = build.device_assignment else {
-        return Ok(if count == 1 { vec![build.device_ordinal.max(0)] } else { (0..count as i64).collect() });
+        return Ok(if count == 1 {
+            vec![client.local_device(build.device_ordinal.max(0))?]
+        } else {
+            client.first_devices(count)?.to_vec()
+        });
     };
     let columns = assignment.computation_devices;
     ensure!(
         columns.len() == partitions && columns.iter().all(|column| column.replica_device_ids.len() == replicas),
         "the device assignment does not have {replicas} replicas of {partitions} partitions"
     );
-    Ok((0..count).map(|n| columns[n % partitions].replica_device_ids[n / partitions]).collect())
+    (0..count).map(|n| client.device(columns[n % partitions].replica_device_ids[n / partitions])).collect()
 }
 
 fn format_of(name: &[u8], code: &[u8]) -> Result<Format> {
@@ -131,7 +158,8 @@ unsafe fn compile(
     let build = executable_build_options.unwrap_or_default();
     let (replicas, partitions) = (build.num_replicas.max(1) as usize, build.num_partitions.max(1) as usize);
     let program = Program::new(format_of(format, code)?, code).with_devices(replicas, partitions)?;
-    Compiled::new(backend.compile(program.with_metadata(options))?)
+    let program = program.with_open_parameters(build.allow_spmd_sharding_propagation_to_parameters);
+    Compiled::new(backend.compile(program.with_partitioner(partitioner::partition).with_metadata(options))?)
 }
 
 method!(PJRT_Client_Compile_Args.client, |client, args| {
@@ -182,7 +210,7 @@ getter!(PJRT_LoadedExecutable_GetExecutable_Args.loaded_executable, |loaded, arg
     args.executable = give(loaded.compiled.clone())
 });
 getter!(PJRT_LoadedExecutable_AddressableDevices_Args.executable, |loaded, args| {
-    (args.addressable_devices, args.num_addressable_devices) = lend_all(&loaded.devices)
+    (args.addressable_devices, args.num_addressable_devices) = lend_all(&loaded.local_devices)
 });
 getter!(PJRT_LoadedExecutable_AddressableDeviceLogicalIds_Args.executable, |loaded, args| {
     args.addressable_device_logical_ids = loaded.logical_ids.as_ptr().cast_mut();

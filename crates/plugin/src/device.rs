@@ -1,8 +1,9 @@
 //! Devices and their memories.
 //!
-//! They hold nothing but a number, so all clients share them and they are never freed. Buffers and executables can
+//! They hold nothing but numbers, so all clients share them and they are never freed. Buffers and executables can
 //! then outlive their client at no cost.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -17,8 +18,14 @@ use crate::string::{Terminated, span};
 /// The kinds of memory, all of them the host's. The first is the default, and a kind's id is its position.
 pub const MEMORY_KINDS: [&CStr; 3] = [c"device", c"pinned_host", c"unpinned_host"];
 
+/// In a job of several processes, the ids of each begin at a multiple of this, as upstream's do.
+const IDS_PER_PROCESS: usize = 2048;
+
 pub struct Device {
     pub id: usize,
+    pub process: usize,
+    /// Its number in its process, if that is this one.
+    pub local_number: Option<usize>,
     name: Terminated,
     debug_name: Terminated,
     memories: OnceLock<[&'static Memory; MEMORY_KINDS.len()]>,
@@ -37,19 +44,22 @@ handle!(PJRT_Device, Device);
 handle!(PJRT_DeviceDescription, Device);
 handle!(PJRT_Memory, Memory);
 
-/// The devices with the ids below `count`.
-pub fn first_devices(count: i64) -> Result<Vec<&'static Device>> {
-    static DEVICES: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
-    ensure!(
-        (1..=MAX_DEVICES as i64).contains(&count),
-        "the number of CPU devices must be 1 to {MAX_DEVICES}, not {count}"
-    );
-    let mut devices = DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
-    for id in devices.len()..count as usize {
-        let [name, debug_name] = [format!("CpuDevice(id={id})"), format!("cpu:{id}")].map(Terminated::new);
-        devices.push(Box::leak(Box::new(Device { id, name, debug_name, memories: OnceLock::new() })));
+/// The devices of each process, given their numbers and which process this is.
+pub fn devices(counts: &[usize], own: usize) -> Result<Vec<&'static Device>> {
+    static DEVICES: Mutex<BTreeMap<(usize, usize, bool), &'static Device>> = Mutex::new(BTreeMap::new());
+    let most = if counts.len() > 1 { IDS_PER_PROCESS } else { MAX_DEVICES };
+    let (mut known, mut devices) = (DEVICES.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+    for (process, &count) in counts.iter().enumerate() {
+        ensure!((1..=most).contains(&count), "the number of CPU devices must be 1 to {most}, not {count}");
+        devices.extend((0..count).map(|number| {
+            *known.entry((process, number, process == own)).or_insert_with(|| {
+                let (id, local_number) = (process * IDS_PER_PROCESS + number, (process == own).then_some(number));
+                let [name, debug_name] = [format!("CpuDevice(id={id})"), format!("cpu:{id}")].map(Terminated::new);
+                Box::leak(Box::new(Device { id, process, local_number, name, debug_name, memories: OnceLock::new() }))
+            })
+        }));
     }
-    Ok(devices[..count as usize].to_vec())
+    Ok(devices)
 }
 
 /// The position in [`MEMORY_KINDS`] of the kind that a program asks for.
@@ -78,11 +88,15 @@ impl Device {
 /// Each handle is null or came from this plugin.
 pub unsafe fn destination(memory: *const PJRT_Memory, device: *const PJRT_Device) -> Result<&'static Memory> {
     // SAFETY: the caller's promise, and these objects are never freed.
-    unsafe { if memory.is_null() { Ok(borrow(device)?.memories()[0]) } else { borrow(memory) } }
+    let memory = unsafe { if memory.is_null() { borrow(device)?.memories()[0] } else { borrow(memory)? } };
+    let Device { id, process, local_number, .. } = memory.device;
+    ensure!(local_number.is_some(), "device {id} belongs to process {process}, so this one cannot put an array there");
+    Ok(memory)
 }
 
 getter!(PJRT_DeviceDescription_Id_Args.device_description, |device, args| args.id = device.id as i32);
-getter!(PJRT_DeviceDescription_ProcessIndex_Args.device_description, |_, args| args.process_index = 0);
+getter!(PJRT_DeviceDescription_ProcessIndex_Args.device_description, |device, args| args.process_index =
+    device.process as i32);
 getter!(PJRT_DeviceDescription_Attributes_Args.device_description, |_, args| {
     (args.attributes, args.num_attributes) = (null(), 0)
 });
@@ -97,11 +111,12 @@ getter!(PJRT_DeviceDescription_ToString_Args.device_description, |device, args| 
 });
 
 getter!(PJRT_Device_GetDescription_Args.device, |device, args| args.device_description = lend(device));
-getter!(PJRT_Device_IsAddressable_Args.device, |_, args| args.is_addressable = true);
-getter!(PJRT_Device_LocalHardwareId_Args.device, |device, args| args.local_hardware_id = device.id as i32);
+getter!(PJRT_Device_IsAddressable_Args.device, |device, args| args.is_addressable = device.local_number.is_some());
+getter!(PJRT_Device_LocalHardwareId_Args.device, |device, args| args.local_hardware_id =
+    device.local_number.map_or(-1, |own| own as i32));
 getter!(PJRT_Device_DefaultMemory_Args.device, |device, args| args.memory = lend(device.memories()[0]));
 getter!(PJRT_Device_AddressableMemories_Args.device, |device, args| {
-    (args.memories, args.num_memories) = lend_all(device.memories())
+    (args.memories, args.num_memories) = lend_all(if device.local_number.is_some() { device.memories() } else { &[] })
 });
 getter!(PJRT_Device_GetAttributes_Args.device, |_, args| {
     extern "C" fn free_nothing(_: *mut PJRT_Device_Attributes) {}

@@ -35,6 +35,22 @@ pub fn export(error: Error) -> *mut PJRT_Error {
     give(Failure { table: &TABLE, code: code(&error), message: Terminated::new(error.message()) })
 }
 
+/// What a call has returned that is null or comes from [`export`].
+///
+/// # Safety
+///
+/// Nothing else destroys the error.
+pub unsafe fn import(error: *mut PJRT_Error) -> Result<(), Error> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Ok(failure) = borrow(error) else { return Ok(()) };
+        let (start, size) = failure.message.span();
+        let imported = with_code(failure.code, String::from_utf8_lossy(crate::boundary::bytes(start, size)?));
+        release(error);
+        Err(imported)
+    }
+}
+
 /// An error with a code that [`ErrorKind`] has no name for.
 pub fn with_code(code: PJRT_Error_Code, message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Foreign(code.0 as i32), message)

@@ -40,6 +40,8 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         (options, (!args.execute_device.is_null()).then(|| borrow(args.execute_device)).transpose()?)
     };
     let devices = devices(loaded, &chosen, args.num_devices)?;
+    // A process may own none of a program's devices.
+    let Some(first_device) = devices.first() else { return Ok(()) };
     let no_user_data = UserData::new();
     // SAFETY: the contract, which also covers the user data.
     unsafe {
@@ -47,9 +49,10 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         let inputs = read_inputs(loaded, devices, args, kept)?;
         let output_lists = output_lists(loaded, args)?;
         let user_data = if options.context.is_null() { &no_user_data } else { borrow(options.context)? };
-        let is_moved = devices.iter().enumerate().any(|(position, device)| device.id != position);
-        let moved = is_moved.then(|| user_data.on_devices(devices.iter().map(|device| device.id as i32)));
-        let results = run(loaded, devices[0], &inputs, moved.as_ref().unwrap_or(user_data))?;
+        let all = if chosen.is_some() { devices } else { &loaded.devices };
+        let ordinals = || all.iter().map(|device| device.local_number.map_or(-1, |own| own as i32));
+        let moved = ordinals().ne(0..all.len() as i32).then(|| user_data.on_devices(ordinals()));
+        let results = run(loaded, first_device, &inputs, moved.as_ref().unwrap_or(user_data))?;
         let (mut arrays, mut futures, promise) = match results {
             Results::Ready(arrays) => (arrays.into_iter(), Vec::new().into_iter(), None),
             Results::Later(promise, futures) => (Vec::new().into_iter(), futures.into_iter(), Some(promise)),
@@ -73,8 +76,8 @@ fn devices<'a>(loaded: &'a Loaded, chosen: &'a Option<&'static Device>, given: u
     if chosen.is_some() && loaded.devices.len() > 1 {
         return Err(Error::unimplemented("a program for several devices must be executed on all of them in one call"));
     }
-    let devices = if chosen.is_some() { chosen.as_slice() } else { &loaded.devices };
-    ensure!(!devices.is_empty(), "a portable executable needs an execute_device");
+    let devices = if chosen.is_some() { chosen.as_slice() } else { &loaded.local_devices };
+    ensure!(chosen.is_some() || !loaded.devices.is_empty(), "a portable executable needs an execute_device");
     ensure!(given == devices.len(), "the executable runs on {} devices, but got arguments for {given}", devices.len());
     Ok(devices)
 }
@@ -135,7 +138,7 @@ unsafe fn output_lists<'a>(
 unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &UserData) -> Result<Results> {
     let (compiled, donates) = (&loaded.compiled, inputs.iter().any(|input| input.is_donated));
     let arguments = List::with_capacity(inputs.len());
-    let mut call = Call { compiled, settings: loaded.settings, device: device.id, user_data, donates, arguments };
+    let mut call = Call { loaded, device: device.id, user_data, donates, arguments };
     let before_queueing = |arguments: &mut [Option<Content>]| {
         compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
         inputs.iter().zip(arguments).try_for_each(|(input, argument)| snapshot(input, argument))
@@ -151,8 +154,7 @@ unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &Us
         }
         // Python is about to raise what the signal's handler did. An error of the call would come in its place.
         let (promise, executable) = (Promise::failed(error), &compiled.executable);
-        let futures =
-            (0..executable.results().len() * executable.device_count()).map(|_| Future::new(&promise)).collect();
+        let futures = (0..executable.results().len() * loaded.numbers.len()).map(|_| Future::new(&promise)).collect();
         Ok(Results::Later(promise, futures))
     })
 }

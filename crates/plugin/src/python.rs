@@ -40,6 +40,12 @@ extern "C" fn pjrt_rust_cpu_before_fork() {
     dispatch::await_all(FORK_PATIENCE);
 }
 
+/// See [`pjrt_cpu_cluster::leave`].
+#[unsafe(no_mangle)]
+extern "C" fn pjrt_rust_cpu_leave_job() {
+    pjrt_cpu_cluster::leave();
+}
+
 /// See [`dispatch::await_progress`].
 #[unsafe(no_mangle)]
 extern "C" fn pjrt_rust_cpu_await_progress(ended: u64) {

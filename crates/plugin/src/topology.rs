@@ -1,4 +1,4 @@
-//! Topologies, which for one process on a CPU are only a number of devices.
+//! Topologies, which on CPUs are only a number of devices for each process.
 
 use std::ffi::CStr;
 use std::ptr::null;
@@ -7,7 +7,7 @@ use pjrt_c_api::*;
 use pjrt_cpu::{Error, Options, Result};
 
 use crate::boundary::{bytes, give, lend_all};
-use crate::device::{Device, first_devices};
+use crate::device::{Device, devices};
 use crate::string::{Terminated, give_bytes, span};
 use crate::value::integer_option;
 
@@ -30,38 +30,39 @@ pub struct Topology {
 handle!(PJRT_TopologyDescription, Topology);
 handle!(PJRT_SerializedTopology, Terminated);
 
+/// The number of devices that a client's options ask for.
+///
+/// # Safety
+///
+/// The options keep to the contract.
+pub unsafe fn device_count(options: *const PJRT_NamedValue, count: usize, settings: &Options) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    let Some(asked) = unsafe { integer_option(options, count, "cpu_device_count") }? else {
+        return Ok(settings.device_count.unwrap_or(DEFAULT_DEVICE_COUNT));
+    };
+    asked.try_into().map_err(|_| Error::invalid(format!("the number of CPU devices must be positive, not {asked}")))
+}
+
 impl Topology {
-    /// The topology that a client's options ask for.
-    ///
-    /// # Safety
-    ///
-    /// The options keep to the contract.
-    pub unsafe fn new(options: *const PJRT_NamedValue, count: usize, settings: &Options) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let option = |name| unsafe { integer_option(options, count, name) };
-        if let Some(processes @ 2..) = option("num_nodes")? {
-            return Err(Error::unimplemented(format!(
-                "pjrt-rust-cpu runs in one process, not in {processes}. \
-                 Set PJRT_RUST_CPU=0 to get JAX's built-in CPU backend back"
-            )));
-        }
-        let default = settings.device_count.unwrap_or(DEFAULT_DEVICE_COUNT).try_into().unwrap_or(i64::MAX);
-        Ok(Self { devices: first_devices(option("cpu_device_count")?.unwrap_or(default))? })
+    fn counts(&self) -> impl Iterator<Item = usize> {
+        self.devices.chunk_by(|a, b| a.process == b.process).map(<[_]>::len)
     }
 }
 
 function!(PJRT_TopologyDescription_Create_Args, |args| {
     // SAFETY: the contract.
-    args.topology = give(unsafe { Topology::new(args.create_options, args.num_options, &Options::from_env()?) }?);
+    let count = unsafe { device_count(args.create_options, args.num_options, &Options::from_env()?) }?;
+    args.topology = give(Topology { devices: devices(&[count], 0)? });
     Ok(())
 });
 
 function!(PJRT_TopologyDescription_Deserialize_Args, |args| {
     // SAFETY: the contract.
     let serialized = unsafe { bytes(args.serialized_topology, args.serialized_topology_size) }?;
-    let count = str::from_utf8(serialized).ok().and_then(|text| text.strip_prefix(SERIALIZED_PREFIX)?.parse().ok());
-    let count = count.ok_or_else(|| Error::invalid("these bytes are not a topology serialized by pjrt-rust-cpu"))?;
-    args.topology = give(Topology { devices: first_devices(count)? });
+    let listed = str::from_utf8(serialized).ok().and_then(|text| text.strip_prefix(SERIALIZED_PREFIX));
+    let counts: Option<Vec<usize>> = listed.and_then(|list| list.split(',').map(|count| count.parse().ok()).collect());
+    let counts = counts.ok_or_else(|| Error::invalid("these bytes are not a topology serialized by pjrt-rust-cpu"))?;
+    args.topology = give(Topology { devices: devices(&counts, 0)? });
     Ok(())
 });
 
@@ -69,7 +70,13 @@ destructor!(PJRT_TopologyDescription_Destroy_Args.topology);
 
 getter!(PJRT_TopologyDescription_Serialize_Args.topology, |topology, args| {
     (args.serialized_bytes, args.serialized_bytes_size, args.serialized_topology, args.serialized_topology_deleter) =
-        give_bytes(format!("{SERIALIZED_PREFIX}{}", topology.devices.len()).into_bytes())
+        give_bytes(
+            format!(
+                "{SERIALIZED_PREFIX}{}",
+                topology.counts().map(|count| count.to_string()).collect::<Vec<_>>().join(",")
+            )
+            .into_bytes(),
+        )
 });
 getter!(PJRT_TopologyDescription_PlatformName_Args.topology, |_, args| {
     (args.platform_name, args.platform_name_size) = span(PLATFORM_NAME)
@@ -83,7 +90,8 @@ getter!(PJRT_TopologyDescription_GetDeviceDescriptions_Args.topology, |topology,
 getter!(PJRT_TopologyDescription_Attributes_Args.topology, |_, args| (args.attributes, args.num_attributes) =
     (null(), 0));
 getter!(PJRT_TopologyDescription_Fingerprint_Args.topology, |topology, args| {
-    args.fingerprint = u64::from_be_bytes(*b"rustcpu\0") ^ topology.devices.len() as u64
+    let counts = topology.counts().fold(0, |hash: u64, count| hash.wrapping_mul(8191).wrapping_add(count as u64));
+    args.fingerprint = u64::from_be_bytes(*b"rustcpu\0") ^ counts
 });
 getter!(PJRT_TopologyDescription_GetMemorySpaceKindIds_Args.topology, |_, args| {
     static IDS: [i32; crate::device::MEMORY_KINDS.len()] = [0, 1, 2];

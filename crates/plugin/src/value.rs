@@ -28,6 +28,30 @@ pub const fn float(name: &'static CStr, float_value: f32) -> PJRT_NamedValue {
     named(name, PJRT_NamedValue_Type::FLOAT, PJRT_NamedValue_Value { float_value })
 }
 
+/// # Safety
+///
+/// The options keep to the contract.
+unsafe fn find<'a>(options: *const PJRT_NamedValue, count: usize, name: &str) -> Result<Option<&'a PJRT_NamedValue>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Ok(list(options, count)?.iter().rfind(|option| bytes(option.name, option.name_size) == Ok(name.as_bytes())))
+    }
+}
+
+/// The option with this name, as a string.
+///
+/// # Safety
+///
+/// The options keep to the contract.
+pub unsafe fn text_option(options: *const PJRT_NamedValue, count: usize, name: &str) -> Result<Option<String>> {
+    // SAFETY: the caller's promise, and the type tells which field of the union is set.
+    unsafe {
+        let Some(option) = find(options, count, name)? else { return Ok(None) };
+        pjrt_cpu::ir::ensure!(option.r#type == PJRT_NamedValue_Type::STRING, "the option {name} must be a string");
+        Ok(Some(text(option.value.string_value, option.value_size)?.to_string()))
+    }
+}
+
 /// The option with this name, as an integer, which some clients send as a string. A truth value is 0 or 1.
 ///
 /// # Safety
@@ -36,8 +60,7 @@ pub const fn float(name: &'static CStr, float_value: f32) -> PJRT_NamedValue {
 pub unsafe fn integer_option(options: *const PJRT_NamedValue, count: usize, name: &str) -> Result<Option<i64>> {
     // SAFETY: the caller's promise, and the type tells which field of the union is set.
     unsafe {
-        let is_it = |option: &&PJRT_NamedValue| bytes(option.name, option.name_size) == Ok(name.as_bytes());
-        let Some(option) = list(options, count)?.iter().rfind(is_it) else { return Ok(None) };
+        let Some(option) = find(options, count, name)? else { return Ok(None) };
         let value = match option.r#type {
             PJRT_NamedValue_Type::INT64 => Some(option.value.int64_value),
             PJRT_NamedValue_Type::BOOL => Some(option.value.bool_value.into()),

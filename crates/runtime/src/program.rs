@@ -13,6 +13,7 @@ use pjrt_cpu_schedule::{Action, Estimate, Function, Plan};
 use smallvec::SmallVec;
 
 use crate::cancellation::NEVER;
+use crate::devices::{Placement, Stop, Stops, Team};
 use crate::error::from_panic;
 use crate::executor::{Frame, Shared, copy_bytes};
 use crate::library::{Routine, Routines};
@@ -39,6 +40,10 @@ pub struct Options {
     pub name: String,
     /// Whether independent thunks may run at the same time.
     pub has_streams: bool,
+    /// How many devices run the program. With several, its last parameter is the device's number, which a run supplies.
+    pub devices: usize,
+    /// Whether they should compute while their messages to other processes are under way.
+    pub overlaps_exchanges: bool,
 }
 
 impl Default for Options {
@@ -53,6 +58,8 @@ impl Default for Options {
             profile: None,
             name: String::new(),
             has_streams: true,
+            devices: 1,
+            overlaps_exchanges: false,
         }
     }
 }
@@ -101,11 +108,14 @@ pub struct Outlook {
     pub has_effects: bool,
     /// Whether it calls handlers that rely on the thread and the moment of the client's call.
     pub needs_caller: bool,
+    /// Whether its devices exchange anything.
+    pub communicates: bool,
 }
 
 /// A computation that is ready to run, on many threads at once and from within its own handlers.
 pub struct Program {
-    main: Function,
+    pub(crate) main: Function,
+    pub(crate) stops: Stops,
     entries: Vec<Entry>,
     /// Owns what `entries` point to.
     code: Code,
@@ -129,17 +139,23 @@ impl Program {
     /// The routines' comparators are those of their regions.
     pub unsafe fn new(plan: Plan<'_>, code: Code, routines: Routines<'_>, options: Options) -> Result<Self> {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
-        let Plan { main, argument_sizes, result_sizes, result_alignments, donors, .. } = plan;
+        let Plan { main, mut argument_sizes, result_sizes, result_alignments, donors, .. } = plan;
+        if options.devices > 1 {
+            ensure!(argument_sizes.pop() == Some(size_of::<u32>()), "the program does not take its device's number");
+        }
         let mut constants = Memory::new(plan.constant_bytes)?;
         plan.constants.iter().try_for_each(|constant| routines.store(constant, &mut constants[constant.offset..]))?;
-        let has = |is_of_kind: fn(&Action) -> bool| main.thunks.iter().any(|thunk| thunk.has(&is_of_kind));
+        let has = |is_of_kind: &dyn Fn(&Action) -> bool| main.thunks.iter().any(|thunk| thunk.has(is_of_kind));
+
         let outlook = Outlook {
-            cycles: Estimate::of(&main.thunks).span,
-            is_variable: has(|action| action.is_loop() || matches!(action, Action::Case { .. })),
-            has_effects: has(|action| matches!(action, Action::Library(call) if call.is_ordered)),
-            needs_caller: routines.needs_caller,
+            cycles: Estimate::of(&main.thunks).span.saturating_mul(options.devices as u64),
+            is_variable: has(&|action| action.is_loop() || matches!(action, Action::Case { .. })),
+            has_effects: has(&|action| matches!(action, Action::Library(call) if call.is_ordered && !call.is_exchange)),
+            needs_caller: routines.stops.iter().any(|stop| matches!(stop, Some(Stop::Caller))),
+            communicates: routines.stops.iter().any(|stop| matches!(stop, Some(Stop::Exchange(_)))),
         };
         Ok(Self {
+            stops: if options.devices > 1 { Stops::new(&main.thunks, routines.stops) } else { Stops::default() },
             outlook,
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             main,
@@ -186,7 +202,59 @@ impl Program {
         user_data: &UserData,
         cancellation: Option<&Cancellation>,
     ) -> Result<()> {
-        let (wanted, given) = ((self.argument_sizes.len(), self.result_sizes.len()), (arguments.len(), results.len()));
+        ensure!(self.options.devices == 1, "the program is for {} devices", self.options.devices);
+        self.supervise(1, arguments, results, user_data, cancellation, |shared| {
+            with_arena(self.main.arena_bytes, |arena| {
+                // SAFETY: the caller's promise, and the arena has the planned size.
+                Frame::with(&self.main, shared, arena, |frame| unsafe {
+                    self.bind(frame, arguments.iter().copied(), arguments, results);
+                    frame.run(&self.main.thunks).map_err(|error| self.note_loss(error, arguments, results))
+                })
+            })
+        })
+    }
+
+    /// As [`Program::run`] for a program of several devices, with the arguments and results of one after another.
+    ///
+    /// # Safety
+    /// As for [`Program::run`]. If it fails and has a network, the arguments and results must stay alive for good.
+    pub unsafe fn run_on(
+        &self,
+        placement: Placement<'_>,
+        arguments: &[*const u8],
+        results: &[*mut u8],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+    ) -> Result<()> {
+        let (devices, count) = (placement.devices, self.options.devices);
+        let is_valid =
+            count > 1 && devices.is_sorted_by(|a, b| a < b) && devices.iter().all(|&own| (own as usize) < count);
+        ensure!(is_valid, "{devices:?} are not some of the program's {count} devices");
+        self.supervise(devices.len(), arguments, results, user_data, cancellation, |shared| {
+            // SAFETY: the caller's promise.
+            unsafe { Team::run(self, shared, placement, arguments, results) }
+                .map_err(|error| self.note_loss(error, arguments, results))
+        })
+    }
+
+    /// How many devices run it.
+    pub fn devices(&self) -> usize {
+        self.options.devices
+    }
+
+    /// What every run does around its thunks.
+    #[inline]
+    fn supervise(
+        &self,
+        devices: usize,
+        arguments: &[*const u8],
+        results: &[*mut u8],
+        user_data: &UserData,
+        cancellation: Option<&Cancellation>,
+        work: impl FnOnce(Shared<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let wanted = (self.argument_sizes.len() * devices, self.result_sizes.len() * devices);
+        let given = (arguments.len(), results.len());
         ensure!(wanted == given, "the program has {wanted:?} arguments and results, but {given:?} are given");
         let timers = self.timers();
         let _mode = if self.options.flush_to_zero { FloatMode::FLUSH_TO_ZERO } else { FloatMode::IEEE }.enter();
@@ -208,10 +276,7 @@ impl Program {
             context,
         };
         let start = shared.start_timing();
-        // SAFETY: the caller's promise, and the arena has the planned size.
-        let run_in =
-            |arena| Frame::with(&self.main, shared, arena, |frame| unsafe { self.enter(frame, arguments, results) });
-        let outcome = catch_panic(|| with_arena(self.main.arena_bytes, run_in));
+        let outcome = catch_panic(|| work(shared));
         shared.end_timing(None, start);
         // The last thunk may have been cut short.
         outcome.and_then(|()| shared.state.check())
@@ -227,10 +292,19 @@ impl Program {
         timers
     }
 
+    /// Gives a frame its parameters and results, and each result that has a donor its contents.
+    ///
     /// # Safety
-    /// As for [`Program::run`], with a frame of the main function.
-    unsafe fn enter(&self, frame: &Frame<'_>, arguments: &[*const u8], results: &[*mut u8]) -> Result<()> {
-        let pointers = arguments.iter().map(|argument| argument.cast_mut()).chain(results.iter().copied());
+    /// As for [`Program::run`], with a frame of the main function. The parameters begin with the arguments.
+    #[inline]
+    pub(crate) unsafe fn bind(
+        &self,
+        frame: &Frame<'_>,
+        parameters: impl Iterator<Item = *const u8>,
+        arguments: &[*const u8],
+        results: &[*mut u8],
+    ) {
+        let pointers = parameters.map(<*const u8>::cast_mut).chain(results.iter().copied());
         frame.ports(&self.main).iter().zip(pointers).for_each(|(port, pointer)| port.set(pointer));
         for ((&result, donor), &bytes) in results.iter().zip(&self.donors).zip(&self.result_sizes) {
             if let Some(argument) = donor.map(|donor| arguments[donor]).filter(|&argument| argument != result) {
@@ -238,15 +312,19 @@ impl Program {
                 unsafe { copy_bytes(argument, result, bytes, &self.options.threads) };
             }
         }
-        // SAFETY: every slot now has memory as the plan expects it.
-        unsafe { frame.run(&self.main.thunks) }.map_err(|error| {
-            let is_in_place =
-                |(&result, donor): (&*mut u8, &Option<usize>)| donor.is_some_and(|donor| arguments[donor] == result);
-            if error.kind() == ErrorKind::ResourceExhausted && results.iter().zip(&self.donors).any(is_in_place) {
-                return Error::internal(format!("{error}, and the donated arguments are lost"));
-            }
-            error
-        })
+    }
+
+    /// Memory that runs out promises intact arguments, which a run that has overwritten one cannot give.
+    #[cold]
+    fn note_loss(&self, error: Error, arguments: &[*const u8], results: &[*mut u8]) -> Error {
+        let is_in_place = |(at, &result): (usize, &*mut u8)| {
+            let (device, place) = (at / self.donors.len(), at % self.donors.len());
+            self.donors[place].is_some_and(|donor| arguments[device * self.argument_sizes.len() + donor] == result)
+        };
+        if error.kind() == ErrorKind::ResourceExhausted && results.iter().enumerate().any(is_in_place) {
+            return Error::internal(format!("{error}, and the donated arguments are lost"));
+        }
+        error
     }
 
     /// Runs the program on copies of the arguments' bytes, and returns its results in new memory.

@@ -139,6 +139,11 @@ impl Buffers {
         self[buffer].lifetime = self[buffer].lifetime.map(|(first, last)| (first.min(start), last));
     }
 
+    /// Keeps a buffer's memory from other uses until `end`.
+    pub(crate) fn reserve_until(&mut self, buffer: usize, end: usize) {
+        self[buffer].lifetime = self[buffer].lifetime.map(|(first, last)| (first, last.max(end)));
+    }
+
     /// Lays some temporaries out in a new one, with `gap` bytes to spare, so that they reuse only each other's memory.
     pub(crate) fn bundle(&mut self, members: &[usize], gap: usize) -> usize {
         let ranges = self.live_ranges(members);

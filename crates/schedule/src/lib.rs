@@ -21,6 +21,7 @@ mod layout;
 mod library;
 mod moves;
 mod order;
+mod overlap;
 mod planner;
 mod print;
 mod region;

@@ -10,11 +10,14 @@ use std::collections::BinaryHeap;
 use smallvec::SmallVec;
 
 use crate::analysis::{Analysis, Sharing};
+use crate::overlap;
 
 /// The peak from which a second order is tried.
 const NOTABLE_BYTES: u128 = 256 << 10;
 /// How much more than the given order another may take, to spare copies.
 const WAITING_BYTES: u128 = 4 << 20;
+/// How much more an order may take, beside an eighth, to let exchanges overlap other work.
+const OVERLAP_BYTES: u128 = 16 << 20;
 
 type List = SmallVec<[usize; 4]>;
 
@@ -47,16 +50,27 @@ struct Graph {
 
 /// The live instructions in the order in which they are to run. `overwrites` pairs a result with the parameter whose
 /// memory it must end up in.
-pub(crate) fn schedule(analysis: &Analysis<'_>, overwrites: &[(usize, usize)]) -> Vec<usize> {
+pub(crate) fn schedule(analysis: &Analysis<'_>, overwrites: &[(usize, usize)], overlaps_exchanges: bool) -> Vec<usize> {
     let graph = Graph::new(analysis, overwrites);
-    let (order, peak) = Simulation::run(&graph, &graph.live);
+    let order = for_memory(&graph);
+    if !overlaps_exchanges {
+        return order;
+    }
+    let mut overlapping = order.clone();
+    overlap::reorder(analysis, &mut overlapping);
+    let peak = Simulation::peak_of(&graph, &order);
+    if Simulation::peak_of(&graph, &overlapping) > peak + peak / 8 + OVERLAP_BYTES { order } else { overlapping }
+}
+
+fn for_memory(graph: &Graph) -> Vec<usize> {
+    let (order, peak) = Simulation::run(graph, &graph.live);
     if peak < NOTABLE_BYTES {
         return order;
     }
-    let (other_order, other_peak) = Simulation::run(&graph, &graph.depth_first());
+    let (other_order, other_peak) = Simulation::run(graph, &graph.depth_first());
     let (order, peak) = if other_peak < peak { (other_order, other_peak) } else { (order, peak) };
     // Waiting to spare a copy can keep many arrays alive.
-    if peak > Simulation::peak_as_given(&graph) + WAITING_BYTES { graph.live } else { order }
+    if peak > Simulation::peak_of(graph, &graph.live) + WAITING_BYTES { graph.live.clone() } else { order }
 }
 
 impl Graph {
@@ -173,10 +187,10 @@ impl<'g> Simulation<'g> {
         (order, peak)
     }
 
-    /// The most temporary bytes that the given order has in use at once.
-    fn peak_as_given(graph: &'g Graph) -> u128 {
-        let (mut simulation, mut in_use, mut peak) = (Self::new(graph, &graph.live), 0, 0);
-        graph.live.iter().for_each(|&position| peak = peak.max(simulation.step(position, &mut in_use)));
+    /// The most temporary bytes that an order has in use at once.
+    fn peak_of(graph: &'g Graph, order: &[usize]) -> u128 {
+        let (mut simulation, mut in_use, mut peak) = (Self::new(graph, order), 0, 0);
+        order.iter().for_each(|&position| peak = peak.max(simulation.step(position, &mut in_use)));
         peak
     }
 

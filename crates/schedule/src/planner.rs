@@ -15,9 +15,9 @@ use crate::gather::gather_ahead;
 use crate::kernels::Kernels;
 use crate::layout::ALIGNMENT;
 use crate::library::Library;
-use crate::streams;
 use crate::thunk::{Function, Place, number, relocate};
 use crate::verify::verify;
+use crate::{overlap, streams};
 
 /// How a program is planned.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,8 @@ pub struct Options {
     pub verifies: bool,
     /// Whether independent thunks may run at the same time.
     pub has_streams: bool,
+    /// Whether exchanges take time, so that other thunks should run meanwhile.
+    pub overlaps_exchanges: bool,
 }
 
 /// A planned program.
@@ -105,7 +107,7 @@ fn may_be_lent(main: &mut Function, donors: &[Option<usize>]) -> Vec<bool> {
 pub(crate) struct Compiler<'l, 'c> {
     pub kernels: &'c Kernels<'c>,
     pub library: &'l mut dyn Library,
-    options: Options,
+    pub options: Options,
     pub constants: Constants<'c>,
     /// By a region's address and the number of threads that it runs with.
     pub analyses: FxHashMap<(*const Computation, usize), Rc<Analysis<'c>>>,
@@ -172,6 +174,9 @@ impl<'c> Compiler<'_, 'c> {
             streams::assign(&mut thunks, &mut buffers, target);
         }
 
+        if self.options.overlaps_exchanges {
+            overlap::defer_waits(&mut thunks, &mut buffers);
+        }
         if self.options.verifies {
             let mut packed = buffers.clone();
             packed.pack(&hosts);

@@ -57,6 +57,11 @@ impl Function {
                 format!("kernel {} ({buffers}), {} items in {tasks} tasks", call.kernel, call.items)
             }
             &Action::Copy { from, to, bytes } => format!("{bytes} bytes from {} to {}", self.name(from), self.name(to)),
+            Action::Library(call) if call.is_exchange => {
+                let meanwhile =
+                    if call.overlapped > 0 { format!(", beside the next {}", call.overlapped) } else { String::new() };
+                format!("({}) to ({}){meanwhile}", spans(&call.operands), spans(&call.results))
+            }
             Action::Library(call) => {
                 format!(
                     "({}) to ({}), {} scratch bytes",

@@ -54,7 +54,7 @@ impl<'c> Planner<'_, '_, 'c> {
             return Err(Error::exhausted(format!("the program expands to more than {MOST_INSTRUCTIONS} instructions")));
         }
         let analysis = self.compiler.analysis(computation, self.target.threads)?;
-        let order = schedule(&analysis, &overwrites(parameters, targets));
+        let order = schedule(&analysis, &overwrites(parameters, targets), self.compiler.options.overlaps_exchanges);
         let wishes = wishes(&analysis, &order, targets);
         let mut spans = vec![EMPTY; analysis.values.len()];
         for (&value, &buffer) in computation.parameters().iter().zip(parameters) {
@@ -232,6 +232,8 @@ impl<'c> Planner<'_, '_, 'c> {
             results: placed.results.clone(),
             scratch,
             is_ordered: needs.is_ordered,
+            is_exchange: matches!(placed.instruction.op, Op::Collective(_)),
+            overlapped: 0,
         }))
     }
 }

@@ -145,6 +145,10 @@ pub struct LibraryCall {
     pub scratch: Span,
     /// Whether it must run on the run's own thread, and at its place in the order of all thunks.
     pub is_ordered: bool,
+    /// Whether it is an exchange between devices.
+    pub is_exchange: bool,
+    /// How many of the thunks behind an exchange may run before it has ended.
+    pub overlapped: usize,
 }
 
 /// A `while`. Its state is in place before it starts, and the body leaves the next state there.

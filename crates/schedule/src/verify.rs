@@ -2,7 +2,8 @@
 //!
 //! - no temporary and no result is read before it is written, on any path through the branches and loops;
 //! - no two buffers that are live at once overlap. A temporary is live from its first use to its last, and for the whole
-//!   of a loop that uses it if it is older than that loop. A result is live from its first use to the end;
+//!   of a loop that uses it if it is older than that loop. A result is live from its first use to the end, and the arrays of an
+//!   exchange while it is under way;
 //! - of two steps of different streams that touch the same bytes, and of which one writes them, one waits for the other.
 
 use std::collections::BTreeMap;
@@ -107,8 +108,17 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn thunks(&mut self, thunks: &[Thunk]) -> Result<()> {
-        for thunk in thunks {
+        let mut under_way = None;
+        for (at, thunk) in thunks.iter().enumerate() {
             self.clock += 1;
+            match &thunk.action {
+                Action::Library(call) if call.overlapped > 0 => under_way = Some((call, at + call.overlapped)),
+                _ if let Some((call, _)) = under_way.filter(|own| at <= own.1) => {
+                    let spans = call.operands.iter().chain(&call.results);
+                    spans.for_each(|span| self.note_use(self.buffers.owner(span.place)));
+                }
+                _ => {}
+            }
             self.thunk(thunk).map_err(|error| thunk.label.blame(error))?;
         }
         Ok(())

@@ -85,7 +85,7 @@ def test_client_options():
     assert len(Api(cpu_device_count=3, asynchronous=0, no_such_option=1).devices) == 3
     with pytest.raises(errors.InvalidArgument, match="not 0"):
         Api(cpu_device_count=0)
-    with pytest.raises(errors.Unimplemented, match="PJRT_RUST_CPU=0"):
+    with pytest.raises(errors.InvalidArgument, match="needs a node_id and a key-value store"):
         Api(num_nodes=2)
 
 

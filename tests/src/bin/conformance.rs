@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use pjrt_cpu_tests::backend::Backend;
-use pjrt_cpu_tests::{Tally, catch_panic, compile_time, corpus, differential, memory, random, shrink};
+use pjrt_cpu_tests::{
+    Outcome, Tally, catch_panic, compile_time, corpus, differential, memory, processes, random, sharded, shrink,
+};
 
 /// Long runs of the conformance tests.
 #[derive(Parser)]
@@ -38,6 +40,25 @@ impl Seeds {
 enum Command {
     /// Check the values and the planned memory of random programs.
     Random(Seeds),
+    /// Check random programs that are spread over random meshes.
+    Sharded(Seeds),
+    /// Check that such programs give the same bits across processes.
+    Processes {
+        #[command(flatten)]
+        seeds: Seeds,
+        /// How many processes there are.
+        #[arg(long)]
+        processes: usize,
+        /// MPICH's libmpi_abi.
+        #[arg(long)]
+        mpi: PathBuf,
+        /// Which of them this is. The first starts the others.
+        #[arg(long, hide = true, default_value_t = 0)]
+        process: usize,
+        /// Where they meet.
+        #[arg(long, hide = true)]
+        folder: Option<PathBuf>,
+    },
     /// Check the values of random programs with each optional pass disabled in turn.
     Passes(Seeds),
     /// Check only the planned memory, of large random programs.
@@ -80,11 +101,30 @@ impl Run {
         self.tally.failures[known..].iter().for_each(|failure| println!("FAILED {failure}"));
     }
 
-    fn seeds(&mut self, seeds: &Seeds, check: impl Fn(u64) -> pjrt_cpu_tests::Outcome) {
+    fn seeds(&mut self, seeds: &Seeds, check: impl Fn(u64) -> Outcome) {
         for seed in seeds.range() {
             let name = format!("seed {seed}");
             self.case(&name, |tally| tally.record(&name, catch_panic(|| check(seed))));
         }
+    }
+
+    fn across_processes(
+        &mut self,
+        seeds: &Seeds,
+        (process, count): (usize, usize),
+        mpi: &Path,
+        folder: Option<PathBuf>,
+    ) -> Outcome {
+        let (own_folder, mut others) = (tempfile::tempdir()?, Vec::new());
+        for other in (1..count).filter(|_| process == 0) {
+            let mut command = std::process::Command::new(std::env::current_exe()?);
+            command.args(std::env::args_os().skip(1)).arg(format!("--process={other}"));
+            others.push(command.arg("--folder").arg(own_folder.path()).spawn()?);
+        }
+        let cluster = processes::join(folder.as_deref().unwrap_or(own_folder.path()), process, count, mpi)?;
+        self.seeds(seeds, |seed| processes::check_seed(&cluster, seed));
+        let statuses = others.iter_mut().map(std::process::Child::wait).collect::<Result<Vec<_>, _>>()?;
+        if statuses.iter().all(|status| status.success()) { Ok(()) } else { Err("another process has failed".into()) }
     }
 
     fn files(&mut self, paths: &[PathBuf], check: impl Fn(&Path, &mut Tally)) {
@@ -99,6 +139,11 @@ fn main() -> ExitCode {
     let mut run = Run { tally: Tally::default(), trace };
     match command {
         Command::Random(seeds) => run.seeds(&seeds, differential::check_seed),
+        Command::Sharded(seeds) => run.seeds(&seeds, sharded::check_seed),
+        Command::Processes { seeds, processes, mpi, process, folder } => {
+            let outcome = run.across_processes(&seeds, (process, processes), &mpi, folder);
+            outcome.unwrap_or_else(|failure| run.case("the job", |tally| tally.record("the job", Err(failure))));
+        }
         Command::Passes(seeds) => run.seeds(&seeds, differential::check_without_each_pass),
         Command::Memory(seeds) => run.seeds(&seeds, |seed| memory::expect_bounded(&random::generate_large(seed))),
         Command::Upstream(seeds) => {

@@ -1,7 +1,7 @@
 //! Right answers: the project's own programs, random ones, and the public corpus where it is present.
 
 use pjrt_cpu_tests::backend::Backend;
-use pjrt_cpu_tests::{Tally, corpus, differential, environment, random};
+use pjrt_cpu_tests::{Tally, corpus, differential, environment, random, sharded};
 
 #[test]
 fn the_programs_of_this_project_pass_on_every_instruction_set() {
@@ -22,6 +22,13 @@ fn compiled_random_programs_agree_with_the_evaluator() {
     let rare = [9427, 17710, 18161, 19165];
     (0..500).chain(rare).for_each(|seed| tally.record(format_args!("seed {seed}"), differential::check_seed(seed)));
     tally.assert_passed(500);
+}
+
+#[test]
+fn random_programs_agree_with_the_evaluator_on_random_meshes() {
+    let mut tally = Tally::default();
+    (0..600).for_each(|seed| tally.record(format_args!("seed {seed}"), sharded::check_seed(seed)));
+    tally.assert_passed(600);
 }
 
 #[test]

@@ -109,3 +109,31 @@ fn fingerprints_follow_the_program_and_the_settings() {
     assert_ne!(fingerprint(UPDATE, false), fingerprint(UPDATE, true));
     assert_ne!(fingerprint(UPDATE, false), fingerprint(&UPDATE.replace("add", "subtract"), false));
 }
+
+#[test]
+fn a_group_and_an_open_dimension_take_their_shardings_from_others() {
+    let text = r#"sdy.mesh @mesh = <["a"=2, "b"=3]>
+    func.func @main(%x: tensor<6x6xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"b"}, {"a"}]>}, %y: tensor<6x6xf32>)
+        -> (tensor<6x6xf32>, tensor<6x6xf32> {sdy.sharding = #sdy.sharding<@mesh, [{?}, {?}], replicated={"a"}>}) {
+      %z = stablehlo.negate %y : tensor<6x6xf32>
+      sdy.sharding_group %x group_id=7 : tensor<6x6xf32>
+      sdy.sharding_group %z group_id=7 : tensor<6x6xf32>
+      return %z, %x : tensor<6x6xf32>, tensor<6x6xf32>
+    }"#;
+    let executable = backend().compile(Program::detect(text).with_devices(1, 6).unwrap()).unwrap();
+    let shards: Vec<String> = executable.results().iter().map(|port| port.shape.to_string()).collect();
+    assert_eq!(shards, ["f32[2,3]", "f32[2,6]"]);
+}
+
+#[test]
+fn the_rule_of_a_custom_partitioner_is_read_from_text() {
+    let text = r#"func.func @main(%x: tensor<8x3xf32>) -> tensor<2xf32> {
+      %y = stablehlo.custom_call @CustomSPMDPartitioning(%x) {sdy.sharding_rule =
+          #sdy.op_sharding_rule<([ij, k])->([i]) {i=2, j=4, k=3} reduction={j} need_replication={k}, custom>}
+          : (tensor<8x3xf32>) -> tensor<2xf32>
+      return %y : tensor<2xf32>
+    }"#;
+    let read = Program::detect(text).to_module().unwrap().entry.to_string();
+    assert!(read.contains("factors={sizes=[2, 4, 3] arrays=[[[0, 1], [2]], [[0]]] whole=[2]}"), "{read}");
+    assert_eq!(backend().compile(Program::detect(text)).unwrap_err().kind(), ErrorKind::Unimplemented);
+}

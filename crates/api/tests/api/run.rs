@@ -133,3 +133,35 @@ fn an_output_that_holds_temporaries_may_start_anywhere() {
         assert!(memory[start..].iter().all(|&value| value == 64.0 * 64.0 * 64.0));
     }
 }
+
+#[test]
+fn an_asynchronous_pair_is_its_collective() {
+    let text = r#"func.func @main(%x: tensor<1xf32>) -> tensor<2xf32> {
+      %started = stablehlo.custom_call @"all-gather-start"(%x) {mhlo.frontend_attributes = {async_collective_config =
+          "{\22all_gather_dimension\22: 0, \22replica_groups\22: [[1, 0]]}"}} : (tensor<1xf32>) -> tensor<2xf32>
+      %done = stablehlo.custom_call @"all-gather-done"(%started) : (tensor<2xf32>) -> tensor<2xf32>
+      return %done : tensor<2xf32>
+    }"#;
+    let executable = backend().compile(Program::detect(text).with_devices(2, 1).unwrap()).unwrap();
+    let results = executable.run([&[3f32], &[4f32]]).unwrap();
+    assert_eq!([0, 1].map(|device| results[device].as_slice::<f32>().unwrap()), [[4.0, 3.0]; 2]);
+}
+
+#[test]
+fn any_reducer_serves_groups_of_any_sizes() {
+    // It writes the digits of its second argument behind the first, so it shows the order too.
+    let text = r#"func.func @main(%x: tensor<i64>) -> tensor<i64> {
+      %all = "stablehlo.all_reduce"(%x) ({
+      ^bb0(%a: tensor<i64>, %b: tensor<i64>):
+        %ten = stablehlo.constant dense<10> : tensor<i64>
+        %shifted = stablehlo.multiply %a, %ten : tensor<i64>
+        %joined = stablehlo.add %shifted, %b : tensor<i64>
+        stablehlo.return %joined : tensor<i64>
+      }) {replica_groups = dense<[[4, 0, 2], [1, 3, -1], [5, -1, -1]]> : tensor<3x3xi64>} : (tensor<i64>) -> tensor<i64>
+      return %all : tensor<i64>
+    }"#;
+    let executable = backend().compile(Program::detect(text).with_devices(6, 1).unwrap()).unwrap();
+    let results = executable.run([1i64, 2, 3, 4, 5, 6].chunks(1)).unwrap();
+    let totals: Vec<i64> = results.iter().map(|result| result.as_slice().unwrap()[0]).collect();
+    assert_eq!(totals, [513, 24, 513, 24, 513, 6]);
+}

@@ -9,6 +9,19 @@ fn every_format_version_still_loads() {
     assert_updates(&executable);
 }
 
+/// Both fixtures give a broadcast of their second argument, and its sum with the first, which has two shards.
+#[test]
+fn a_stored_executable_keeps_the_shardings_that_its_client_knows() {
+    let first = &include_bytes!("fixtures/version-1-sharded.bin")[..];
+    let second = &include_bytes!("fixtures/version-2-sharded.bin")[..];
+    let again = backend().load(first).unwrap().serialize().unwrap();
+    for (bytes, length) in [(first, 4), (second, 2), (&again, 4)] {
+        let results = backend().load(bytes).unwrap().run([&[1f32, 2.0][..], &[10.0], &[3.0, 4.0], &[10.0]]).unwrap();
+        let values: Vec<&[f32]> = results.iter().map(|result| result.as_slice().unwrap()).collect();
+        assert_eq!(values, [&[10.0; 4][..length], &[11.0, 12.0], &[10.0; 4][..length], &[13.0, 14.0]]);
+    }
+}
+
 #[test]
 fn a_stored_executable_loads_though_its_accuracy_cannot_be_had() {
     let loaded = backend().load(include_bytes!("fixtures/version-1-accuracy.bin")).unwrap();

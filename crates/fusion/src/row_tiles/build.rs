@@ -63,7 +63,7 @@ impl Outer {
         let (written, repeated) = exits(survey, group);
         let results: Vec<Value> = written.iter().flat_map(|&member| results_of(survey, member)).collect();
         if let Some(&last) = written.last() {
-            let (region, operands) = Inner::region(survey, group, &results)?;
+            let (region, operands) = Inner::region(survey, &self.made, group, &results)?;
             let operand_steps = operands.iter().map(|operand| operand.step).collect();
             let values: Values = operands.iter().map(|operand| self.made[&operand.value]).collect();
             let tiles = RowTiles { count: group.tiles, operand_steps };
@@ -149,6 +149,8 @@ struct Operand {
 /// Builds what one tile does.
 struct Inner<'a> {
     survey: &'a Survey<'a>,
+    /// The values that exist outside. What earlier tiles have kept to themselves is not among them.
+    outside: &'a FxHashMap<Value, Value>,
     tiles: usize,
     builder: Builder,
     /// The first parameter while it is built, for the number of the others is not yet known.
@@ -160,7 +162,12 @@ struct Inner<'a> {
 }
 
 impl<'a> Inner<'a> {
-    fn region(survey: &'a Survey<'a>, group: &Group, results: &[Value]) -> Result<(Arc<Computation>, Vec<Operand>)> {
+    fn region(
+        survey: &'a Survey<'a>,
+        outside: &'a FxHashMap<Value, Value>,
+        group: &Group,
+        results: &[Value],
+    ) -> Result<(Arc<Computation>, Vec<Operand>)> {
         let mut needed: FxHashSet<usize> = results.iter().map(|result| result.instruction()).collect();
         for member in group.members.iter().rev() {
             if needed.contains(member) {
@@ -170,7 +177,7 @@ impl<'a> Inner<'a> {
         let (mut builder, tiles) = (Builder::new(), group.tiles);
         let index = builder.parameter(Shape::scalar(ElementType::S64));
         let (operands, parts, wholes) = Default::default();
-        let mut inner = Self { survey, tiles, builder, index, operands, parts, wholes };
+        let mut inner = Self { survey, outside, tiles, builder, index, operands, parts, wholes };
         let mut made = FxHashMap::default();
         for &member in group.members.iter().filter(|member| needed.contains(member)) {
             let values = match (survey.instruction(member), terms(survey, group, member)) {
@@ -234,6 +241,7 @@ impl<'a> Inner<'a> {
         let (instruction, dims) = (self.survey.computation.definition(value), cut.dims());
         let shape = Shape::new(instruction.shapes[value.result()].element, &dims);
         match &instruction.op {
+            _ if !self.has_operands(value) => None,
             Op::Broadcast(axes) => {
                 let source = self.survey.computation.shape(instruction.operands[0]);
                 let own = |(&axis, &size): (&usize, &usize)| if size > 1 { cut.0[axis] } else { AxisCut::whole(1) };
@@ -297,7 +305,12 @@ impl<'a> Inner<'a> {
     /// Whether a value from outside is made again inside, where fusions take it in for nothing.
     fn is_remade(&self, value: Value, depth: usize) -> bool {
         let at = value.instruction();
-        self.survey.is_expanded[at] || self.survey.classes[at] == Class::Free && depth < DEEPEST_REMAKE
+        self.survey.is_expanded[at]
+            || self.survey.classes[at] == Class::Free && depth < DEEPEST_REMAKE && self.has_operands(value)
+    }
+
+    fn has_operands(&self, value: Value) -> bool {
+        self.survey.computation.definition(value).operands.iter().all(|operand| self.outside.contains_key(operand))
     }
 
     /// Whether a value comes from positions and constants alone, by no more cheap operations than the budget.

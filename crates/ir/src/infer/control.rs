@@ -2,8 +2,8 @@
 
 use super::{Signature, check_axes, check_combiner, check_region};
 use crate::{
-    Collective, CollectiveKind, CustomCall, Dims, ElementType, Error, Manual, Result, RowTiles, Shape, Shapes,
-    Sharding, ensure,
+    Collective, CollectiveKind, CustomCall, Dims, ElementType, Error, Factors, Manual, Op, Result, RowTiles, Shape,
+    Shapes, Sharding, ensure,
 };
 
 pub(super) fn while_loop(signature: Signature) -> Result<Shapes> {
@@ -35,6 +35,30 @@ pub(super) fn after_all(signature: Signature) -> Result<Shapes> {
     Ok(Shapes::from_buf([Shape::token()]))
 }
 
+pub(super) fn annotation(signature: Signature, op: &Op) -> Result<Shapes> {
+    let [operand] = signature.exactly()?;
+    if let Op::Constraint(constraint) = op {
+        check_axes("the open dimensions", &constraint.open.dims, operand.rank())?;
+        if let Sharding::Tiled { tiles, .. } = &constraint.sharding {
+            ensure!(tiles.len() == operand.rank(), "{operand} cannot be cut into {tiles:?} tiles");
+        }
+    }
+    Ok(Shapes::from_buf([operand.clone()]))
+}
+
+fn check_factors(factors: &Factors, shapes: &[&Shape]) -> Result<()> {
+    let Factors { sizes, arrays, whole } = factors;
+    check_axes("the whole factors", whole, sizes.len())?;
+    ensure!(arrays.is_empty() || arrays.len() == shapes.len(), "has factors for {} arrays", arrays.len());
+    for (dims, shape) in arrays.iter().zip(shapes) {
+        check_axes("an array's factors", &dims.concat(), sizes.len())?;
+        let product = |own: &Dims| own.iter().fold(1usize, |size, &factor| size.saturating_mul(sizes[factor]));
+        let fits = dims.iter().zip(&shape.dims).all(|(own, &size)| own.len() < 2 || product(own) == size);
+        ensure!(dims.len() == shape.rank() && fits, "the factors {dims:?} of sizes {sizes:?} do not fit {shape}");
+    }
+    Ok(())
+}
+
 fn check_layouts(layouts: &[Dims], shapes: &[&Shape]) -> Result<()> {
     ensure!(layouts.is_empty() || layouts.len() == shapes.len(), "has {} layouts for {shapes:?}", layouts.len());
     for (layout, shape) in layouts.iter().zip(shapes) {
@@ -47,6 +71,7 @@ fn check_layouts(layouts: &[Dims], shapes: &[&Shape]) -> Result<()> {
 pub(super) fn custom_call(signature: Signature, call: &CustomCall) -> Result<Shapes> {
     check_layouts(&call.operand_layouts, signature.operands)?;
     check_layouts(&call.result_layouts, &signature.declared.iter().collect::<Vec<_>>())?;
+    check_factors(&call.factors, &signature.operands.iter().copied().chain(signature.declared).collect::<Vec<_>>())?;
     for (position, &(operand, result)) in call.aliases.iter().enumerate() {
         let shapes = signature.operands.get(operand).zip(signature.declared.get(result));
         ensure!(shapes.is_some_and(|(a, b)| a.bytes() == b.bytes()), "operand {operand} cannot be result {result}");

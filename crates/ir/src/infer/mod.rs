@@ -26,6 +26,7 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region], declared: 
         Op::Case => control::case(signature)?,
         Op::Call | Op::Fusion(_) => control::call(signature)?,
         Op::Barrier => signature.without_regions()?.operands.iter().copied().cloned().collect(),
+        Op::Constraint(_) | Op::ShardingGroup(_) => control::annotation(signature.without_regions()?, op)?,
         Op::AfterAll => control::after_all(signature.without_regions()?)?,
         Op::CustomCall(call) => control::custom_call(signature, call)?,
         Op::Manual(manual) => control::manual(signature, manual)?,

@@ -6,9 +6,9 @@ use super::constant;
 use super::cursor::Cursor;
 use super::lists::{joined, list};
 use crate::{
-    Attribute, BinaryOp, Convolution, CustomCall, Dims, Direction, DotDims, ElementType, Error, FftKind, FusionKind,
-    GatherDims, GroupMode, Literal, PadDim, Result, RngAlgorithm, RngDistribution, RowTiles, ScatterDims, Shape,
-    Sharding, SliceDim, Transposition, TriangularSolve, WindowDim,
+    Attribute, BinaryOp, Constraint, Convolution, CustomCall, Dims, Direction, DotDims, ElementType, Error, Factors,
+    FftKind, FusionKind, GatherDims, GroupMode, Literal, Manual, Open, PadDim, Result, RngAlgorithm, RngDistribution,
+    RowTiles, ScatterDims, Shape, Sharding, SliceDim, Transposition, TriangularSolve, WindowDim,
 };
 
 /// Something with a text form that stays on one line. `parse` gives back what `print` was given.
@@ -121,8 +121,13 @@ records! {
     TriangularSolve "" "" { left_side, lower, unit_diagonal, transpose } =
         TriangularSolve { left_side: false, lower: false, unit_diagonal: false, transpose: Transposition::None };
     CustomCall "" "" {
-        target, api_version, attributes, opaque, has_side_effect, operand_layouts, result_layouts, aliases, device
+        target, api_version, attributes, opaque, has_side_effect, operand_layouts, result_layouts, aliases,
+        partition, factors
     } = CustomCall::default();
+    Factors "{" "}" { sizes, arrays, whole } = Factors::default();
+    Manual "" "" { operands, results, axes } = Manual::default();
+    Constraint "" "" { sharding, open } = Constraint::default();
+    Open "{" "}" { dims, replicated } = Open::default();
     RowTiles "" "" { count, operand_steps } = RowTiles { count: 0, operand_steps: Vec::new() };
 }
 

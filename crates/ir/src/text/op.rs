@@ -4,12 +4,13 @@ use super::attributes::{Text, keyed, parse_keyed};
 use super::constant;
 use super::cursor::Cursor;
 use super::lists::joined;
-use crate::{BinaryOp, Collective, CollectiveKind, Error, Manual, Op, Result, Shape, UnaryOp};
+use crate::{BinaryOp, Collective, CollectiveKind, Error, Op, Result, Shape, UnaryOp};
 
 /// The attributes of an operation, with at most so many elements of a constant.
 pub fn print(op: &Op, most_elements: usize) -> String {
     match op {
         Op::Parameter(number) | Op::Iota(number) | Op::Concatenate(number) | Op::Sort(number) => number.print(),
+        Op::ShardingGroup(number) => number.print(),
         Op::Constant(literal) => constant::print(literal, most_elements),
         Op::Compare { direction, total_order: false } => direction.print(),
         Op::Compare { direction, total_order: true } => format!("{} total_order", direction.print()),
@@ -35,7 +36,8 @@ pub fn print(op: &Op, most_elements: usize) -> String {
         Op::Rng(distribution) => distribution.print(),
         Op::CustomCall(call) => call.print(),
         Op::Collective(collective) => print_collective(collective),
-        Op::Manual(manual) => joined([keyed("operands", &manual.operands), keyed("results", &manual.results)], " "),
+        Op::Manual(manual) => manual.print(),
+        Op::Constraint(constraint) => constraint.print(),
         Op::Fusion(kind) => kind.print(),
         Op::RowTiles(tiles) => tiles.print(),
         Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Clamp | Op::Fma | Op::Convert | Op::Bitcast => String::new(),
@@ -118,9 +120,9 @@ pub fn parse(name: &str, shapes: &[Shape], c: &mut Cursor) -> Result<Op> {
         }
         "collective_permute" => parse_collective(CollectiveKind::Permute, c)?,
         "collective_broadcast" => parse_collective(CollectiveKind::Broadcast, c)?,
-        "manual_computation" => {
-            Op::Manual(Box::new(Manual { operands: parse_keyed(c, "operands")?, results: parse_keyed(c, "results")? }))
-        }
+        "manual_computation" => Op::Manual(Text::parse(c)?),
+        "sharding_constraint" => Op::Constraint(Text::parse(c)?),
+        "sharding_group" => Op::ShardingGroup(Text::parse(c)?),
         "fusion" => Op::Fusion(Text::parse(c)?),
         "row_tiles" => Op::RowTiles(Text::parse(c)?),
         _ => match (UnaryOp::from_name(name), BinaryOp::from_name(name)) {

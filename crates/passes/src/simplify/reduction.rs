@@ -8,7 +8,7 @@ use pjrt_cpu_ir::{
 use super::arithmetic::is_right_identity;
 use super::slice::stepped;
 use crate::axes::{argsort, long_axes, pick, positions_in};
-use crate::emit::{is_mappable, plain_combiner};
+use crate::emit::is_mappable;
 use crate::rewriter::{Rewriter, one};
 
 /// The longest axis over which a running fold with an unusual body stays a window, which takes quadratic time.
@@ -51,7 +51,7 @@ impl Rewriter {
         let kept = shape.other_axes(axes);
         // Only a sum or the like may take its elements in another order.
         let is_commutative = matches!(
-            plain_combiner(&node.regions[0]),
+            node.regions[0].plain_combiner(),
             Some(
                 BinaryOp::Add
                     | BinaryOp::Multiply
@@ -103,7 +103,7 @@ impl Rewriter {
         if window[axis] != (WindowDim { size, low, high, ..WindowDim::UNIT }) {
             return None;
         }
-        match plain_combiner(region).filter(|_| !self.session.in_scalar_region.get()) {
+        match region.plain_combiner().filter(|_| !self.session.in_scalar_region.get()) {
             Some(combine @ (BinaryOp::Add | BinaryOp::Multiply | BinaryOp::Maximum | BinaryOp::Minimum)) => {
                 let running = self.emit(Op::Scan { axis, reverse, combine }, inputs, node.shape().clone());
                 // How often a sum takes its initial zero is open, so it need not take it at all.

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use pjrt_cpu::ffi::UserData;
 use pjrt_cpu::kernels::base::{PerProcess, STACK_BYTES};
 use pjrt_cpu::{Argument, Array, Cancellation, Result, catch_panic};
+use pjrt_cpu_cluster::Launch;
 
 use super::history::History;
 use crate::executable::Compiled;
@@ -38,12 +39,14 @@ pub static ENDED: AtomicU64 = AtomicU64::new(0);
 /// Set once the process has begun to exit. The client may be gone, so nothing calls it any more.
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-/// The client's thread, and a device.
-pub type Key = (ThreadId, usize);
+/// The client's thread, and a device. The runs that cross processes have one queue for all threads.
+pub type Key = (Option<ThreadId>, usize);
 
 /// What a run needs.
 pub struct Work {
     pub compiled: Arc<Compiled>,
+    pub devices: Arc<[u32]>,
+    pub launch: Option<Launch>,
     pub arguments: Vec<Content>,
     pub user_data: UserData,
 }
@@ -152,7 +155,7 @@ impl Started {
 
 /// The arguments are dropped on return, so that whoever learns of the end has them to itself again.
 fn compute(work: Work, cancellation: &Cancellation) -> Result<Vec<Array>> {
-    let Work { compiled, arguments, user_data } = work;
+    let Work { compiled, devices, launch, arguments, user_data } = work;
     for promise in arguments.iter().filter_map(Content::promise) {
         while promise.outcome().is_none() && !cancellation.is_cancelled() {
             let ended = ENDED.load(Acquire);
@@ -167,7 +170,7 @@ fn compute(work: Work, cancellation: &Cancellation) -> Result<Vec<Array>> {
     let arguments = arguments.into_iter().map(|content| content.into_array().map(Argument::flat));
     let (mut arguments, start) = (arguments.collect::<Result<Vec<_>>>()?, Instant::now());
     // SAFETY: by the contract, the user data lives until the run's event completes.
-    let outcome = unsafe { compiled.executable.run_with_cancellation(&mut arguments, &user_data, Some(cancellation)) };
+    let outcome = unsafe { super::run(&compiled, &devices, launch, &mut arguments, &user_data, Some(cancellation)) };
     if IS_EXITING.load(Relaxed) {
         std::mem::forget((arguments, compiled));
         return Err(interrupted());

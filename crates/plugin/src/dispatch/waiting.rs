@@ -84,7 +84,7 @@ pub fn wait(promise: &Promise) -> Result<()> {
 /// Notes that this thread has been interrupted while it waited.
 pub fn interrupt() {
     let thread = std::thread::current().id();
-    for (_, queue) in queue::lock().all.iter_mut().filter(|(key, _)| key.0 == thread) {
+    for (_, queue) in queue::lock().all.iter_mut().filter(|(key, _)| key.0.is_none_or(|own| own == thread)) {
         for run in &mut queue.runs {
             if std::mem::replace(&mut run.is_doubted, true) {
                 run.abandon();

@@ -49,7 +49,7 @@ impl Shared<'_> {
 
 /// One thread's state while it runs a [`Function`].
 pub(crate) struct Frame<'a> {
-    pub(super) shared: Shared<'a>,
+    pub(crate) shared: Shared<'a>,
     pub(super) slots: &'a [Pointer],
     /// The addresses that loops gather before their first trip.
     pub(super) gathered: &'a [Pointer],
@@ -83,20 +83,38 @@ impl Frame<'_> {
         arena: *mut u8,
         work: impl FnOnce(&Frame<'_>) -> Result<()>,
     ) -> Result<()> {
-        let count = function.slot_count + function.widest_call + function.gathered_count;
-        let pointers: SmallVec<[Pointer; 64]> = smallvec![Cell::new(null_mut()); count];
+        let pointers: SmallVec<[Pointer; 64]> = smallvec![Cell::new(null_mut()); Self::pointer_count(function)];
+        let frame = Frame::over(function, shared, &pointers);
+        let _guarded = frame.set_up(function, arena)?;
+        work(&frame)
+    }
+
+    #[inline]
+    pub(crate) fn pointer_count(function: &Function) -> usize {
+        function.slot_count + function.widest_call + function.gathered_count
+    }
+
+    /// The frame whose state is in these pointers.
+    #[inline]
+    pub(crate) fn over<'a>(function: &Function, shared: Shared<'a>, pointers: &'a [Pointer]) -> Frame<'a> {
         let (slots, rest) = pointers.split_at(function.slot_count);
         let (buffers, gathered) = rest.split_at(function.widest_call);
-        slots[Function::ARENA].set(arena);
-        slots[Function::CONSTANTS].set(shared.constants.address());
-        slots[Function::STATUS].set(std::ptr::from_ref(shared.state).cast_mut().cast());
+        Frame { shared, slots, gathered, buffers }
+    }
+
+    /// Sets the slots but those of the parameters and results. Returns the memory between guard pages that some name.
+    #[inline]
+    pub(crate) fn set_up(&self, function: &Function, arena: *mut u8) -> Result<Vec<Memory>> {
+        self.slots[Function::ARENA].set(arena);
+        self.slots[Function::CONSTANTS].set(self.shared.constants.address());
+        self.slots[Function::STATUS].set(std::ptr::from_ref(self.shared.state).cast_mut().cast());
         let mut guarded = Vec::new();
         for &(slot, bytes) in &function.guarded {
             let memory = Memory::guarded(bytes)?;
-            slots[slot].set(memory.address());
+            self.slots[slot].set(memory.address());
             guarded.push(memory);
         }
-        work(&Frame { shared, slots, gathered, buffers })
+        Ok(guarded)
     }
 
     /// The slots of the parameters and then of the results.
@@ -106,7 +124,7 @@ impl Frame<'_> {
     }
 
     #[inline]
-    pub(super) fn address(&self, place: Place) -> *mut u8 {
+    pub(crate) fn address(&self, place: Place) -> *mut u8 {
         self.slots[place.base].get().wrapping_add(place.offset)
     }
 
@@ -156,16 +174,21 @@ impl Frame<'_> {
                 }
                 Action::Library(call) => self.call_library(call).map_err(|error| thunk.label.blame(error))?,
                 Action::While(repeat) => self.run_loop(repeat)?,
-                Action::Case { index, branches } => {
-                    let index = self.address(*index).cast::<u32>().read_unaligned() as usize;
-                    self.run(&branches[index.min(branches.len() - 1)])?;
-                }
+                Action::Case { index, branches } => self.run(self.branch(*index, branches))?,
                 Action::Tiles(tiles) => self.run_tiles(tiles)?,
                 Action::Concurrent(all) => self.run_streams(all)?,
             }
         }
         self.shared.end_timing(Some(thunk.number), start);
         Ok(())
+    }
+
+    /// # Safety
+    /// The index has been computed.
+    pub(crate) unsafe fn branch<'t>(&self, index: Place, branches: &'t [Vec<Thunk>]) -> &'t [Thunk] {
+        // SAFETY: the caller's promise.
+        let index = unsafe { self.address(index).cast::<u32>().read_unaligned() } as usize;
+        &branches[index.min(branches.len() - 1)]
     }
 
     /// # Safety
@@ -204,7 +227,7 @@ impl Frame<'_> {
 
     /// # Safety
     /// As for [`Frame::run`].
-    unsafe fn call_library(&self, call: &LibraryCall) -> Result<()> {
+    pub(crate) unsafe fn call_library(&self, call: &LibraryCall) -> Result<()> {
         let mut operands = SmallVec::<[&[u8]; 12]>::new();
         let mut results = SmallVec::<[&mut [u8]; 4]>::new();
         // SAFETY: the results and the scratch overlap nothing else, for an operand that shares a result is empty.

@@ -7,4 +7,4 @@ mod streams;
 mod tiles;
 
 pub(crate) use copy::copy_bytes;
-pub(crate) use frame::{Frame, Shared};
+pub(crate) use frame::{Frame, Pointer, Shared};

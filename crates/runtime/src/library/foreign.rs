@@ -28,8 +28,6 @@ struct Port {
 
 struct Foreign {
     handler: pjrt_cpu_ffi::Call,
-    /// Which of the program's devices makes the call.
-    device: usize,
     operands: Vec<Port>,
     results: Vec<Port>,
     /// Pairs of an operand and a result that the memory plan puts in one buffer.
@@ -40,9 +38,8 @@ struct Foreign {
 pub(super) fn prepare(site: &Site<'_>, call: &CustomCall) -> Result<Box<dyn Routine>> {
     let operand_shapes: Vec<Shape> = site.operands.iter().copied().cloned().collect();
     let handler = pjrt_cpu_ffi::Call::new(call, &operand_shapes, &site.instruction.shapes)?;
-    let device = call.device.unwrap_or(0);
     let mut foreign =
-        Foreign { handler, device, operands: Vec::new(), results: Vec::new(), updates: Vec::new(), scratch_bytes: 0 };
+        Foreign { handler, operands: Vec::new(), results: Vec::new(), updates: Vec::new(), scratch_bytes: 0 };
     for (result, shape) in site.instruction.shapes.iter().enumerate() {
         foreign.add_result(shape, axis_order(shape, call.result_layouts.get(result)))?;
     }
@@ -137,8 +134,9 @@ impl Routine for Foreign {
         };
         let operands: SmallVec<[_; 8]> = self.operands.iter().map(|port| address(port).cast_const()).collect();
         let results: SmallVec<[_; 8]> = self.results.iter().map(address).collect();
-        let device_ordinal = call.environment.user_data.device_ordinal(self.device);
-        let environment = Environment { device_ordinal, device: Some(self.device), ..*call.environment };
+        let device = call.environment.device.unwrap_or(0);
+        let device_ordinal = call.environment.user_data.device_ordinal(device);
+        let environment = Environment { device_ordinal, device: Some(device), ..*call.environment };
         // SAFETY: each home has its array's size and alignment, and only an alias shares one.
         unsafe { self.handler.run(&operands, &results, environment)? };
         for (port, result) in self.results.iter().zip(call.results) {

@@ -13,19 +13,18 @@ mod sparse;
 mod strided_dot;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use pjrt_cpu_ffi::Environment;
 use pjrt_cpu_fusion::{Finished, Symmetric};
-use pjrt_cpu_ir::{Computation, Error, Instruction, Op, Result, Shape};
+use pjrt_cpu_ir::{Collective, Computation, Error, Instruction, Op, Result, Shape};
 use pjrt_cpu_jit::Code;
 use pjrt_cpu_kernels::base::Context;
 use pjrt_cpu_kernels::dot::Packing;
 use pjrt_cpu_schedule::{Constant, InPlace, Library, Needs, Packed};
 
+use crate::devices::{Pattern, Stop};
 pub(crate) use comparator::Comparator;
-
-/// How the names of JAX's callback targets end.
-const PYTHON_CALLBACK: &str = "python_cpu_callback";
 
 /// A library call whose shapes are known. Many threads may run one at once.
 pub(crate) trait Routine: Send + Sync {
@@ -96,14 +95,33 @@ pub struct Routines<'a> {
     pub(crate) prepared: Vec<Box<dyn Routine>>,
     /// The first routine with each packing.
     packers: HashMap<Packing, usize>,
-    /// Whether one calls a handler that relies on the thread and the moment of the client's call.
-    pub(crate) needs_caller: bool,
+    /// How many devices the program has.
+    devices: usize,
+    /// By their collective and the size of its operand.
+    patterns: HashMap<(Collective, usize), Arc<Pattern>>,
+    /// For each routine, why a device stops at it.
+    pub(crate) stops: Vec<Option<Stop>>,
 }
 
 impl<'a> Routines<'a> {
     /// No routines yet. A comparator that the sorts do not know is compiled by the function.
-    pub fn new(context: Context<'a>, compile_comparator: ComparatorCompiler<'a>) -> Self {
-        Self { context, compile_comparator, prepared: Vec::new(), packers: HashMap::new(), needs_caller: false }
+    pub fn new(context: Context<'a>, devices: usize, compile_comparator: ComparatorCompiler<'a>) -> Self {
+        let (prepared, packers, patterns, stops) = Default::default();
+        Self { context, compile_comparator, prepared, packers, devices, patterns, stops }
+    }
+
+    fn stop(&mut self, site: &Site<'_>, routine: &dyn Routine) -> Result<Option<Stop>> {
+        Ok(match &site.instruction.op {
+            Op::Collective(collective) => {
+                let pattern = Pattern::new(collective, &site.operands, &site.instruction.shapes, self.devices)?;
+                let known = self.patterns.entry((Collective::clone(collective), site.operands[0].bytes()));
+                Some(Stop::Exchange(known.or_insert(Arc::new(pattern)).clone()))
+            }
+            Op::CustomCall(call) if routine.is_foreign() && (call.is_python_callback() || call.has_side_effect) => {
+                Some(Stop::Caller)
+            }
+            _ => None,
+        })
     }
 
     /// Writes a constant to the start of `to`, in the form that the plan has for it.
@@ -121,10 +139,11 @@ impl Library for Routines<'_> {
         let pjrt_cpu_schedule::Site { instruction, operands, is_read, is_serial, owns_weights } = site;
         let context = if is_serial { self.context.serial() } else { self.context };
         let compile_comparator = self.compile_comparator;
-        let routine = prepare(&Site { instruction, operands, is_read, owns_weights, context, compile_comparator })?;
+        let site = Site { instruction, operands, is_read, owns_weights, context, compile_comparator };
+        let routine = prepare(&site)?;
         let in_place = (0..instruction.shapes.len()).map(|result| routine.in_place(result)).collect();
-        let is_python = matches!(&instruction.op, Op::CustomCall(call) if call.target.ends_with(PYTHON_CALLBACK));
-        self.needs_caller |= routine.is_foreign() && (is_python || instruction.has_side_effect());
+        let stop = self.stop(&site, &*routine)?;
+        self.stops.push(stop);
         // Nothing says that a handler may run beside itself.
         let is_ordered = routine.is_foreign() || instruction.has_side_effect();
         let number = self.prepared.len();
@@ -147,6 +166,15 @@ impl Routine for Sink {
     }
 }
 
+/// The place of an exchange, which the devices' [team](crate::devices) serves.
+struct Exchange;
+
+impl Routine for Exchange {
+    fn run(&self, _: Call<'_, '_>) -> Result<()> {
+        Err(Error::internal("a device has come to an exchange on its own"))
+    }
+}
+
 /// The routine for an instruction. Built-in targets win over registered handlers.
 fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
     match &site.instruction.op {
@@ -162,6 +190,7 @@ fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
         | Op::Fft(..)
         | Op::Cholesky { .. }
         | Op::TriangularSolve(_) => array::prepare(site),
+        Op::Collective(_) => Ok(Box::new(Exchange)),
         Op::CustomCall(call) if call.target == seed::TARGET => seed::prepare(site),
         Op::CustomCall(call) if call.target == "dce_sink" && site.instruction.shapes.is_empty() => Ok(Box::new(Sink)),
         Op::CustomCall(call) if let Some(product) = sparse::prepare(site, call) => Ok(product),

@@ -97,7 +97,13 @@ impl<'a> Parser<'a> {
 
     fn sdy_attribute(&mut self, data: &mut Cursor<'a>) -> Result<Attr<'a>> {
         match data.varint()? {
-            0 | 7 | 16 => self.list(data),
+            0 | 7 | 9 | 16 => self.list(data),
+            8 => ints(data),
+            10 => {
+                let (sizes, operands, results, _reduced) =
+                    (ints(data)?, self.list(data)?, self.list(data)?, ints(data)?);
+                Attr::sharding_rule(sizes, operands, results, ints(data)?)
+            }
             1 => Attr::mesh_axis(self.string(data)?, data.signed()?),
             2 => Attr::mesh(self.list(data)?, Some(ints(data)?)),
             3 => sub_axis(data),
@@ -105,8 +111,8 @@ impl<'a> Parser<'a> {
             5 => Attr::dimension_sharding(self.list(data)?, data.byte()? == 0),
             17 => Err(pjrt_cpu_ir::Error::unimplemented("an unreduced array must be a sum")),
             code @ (6 | 15) => {
-                let (mesh, dimensions, _replicated) = (self.attribute(data)?, self.list(data)?, self.list(data)?);
-                Attr::tensor_sharding(mesh, dimensions, (code != 6).then(|| self.list(data)).transpose()?)
+                let (mesh, dimensions, replicated) = (self.attribute(data)?, self.list(data)?, self.list(data)?);
+                Attr::tensor_sharding(mesh, dimensions, replicated, (code != 6).then(|| self.list(data)).transpose()?)
             }
             _ => Ok(Attr::Opaque),
         }

@@ -12,6 +12,7 @@ pub fn names(dialect: &str, operation: &str) -> Names {
         ("sdy", "constant") => &["value"],
         ("sdy", "manual_computation") => &["in_shardings", "manual_axes", "out_shardings"],
         ("sdy", "sharding_constraint" | "reshard") => &["sharding"],
+        ("sdy", "sharding_group") => &["group_id"],
         ("sdy", "mesh") => &["mesh", "sym_name"],
         _ => &[],
     }

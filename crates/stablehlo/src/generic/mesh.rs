@@ -36,7 +36,12 @@ impl Attr<'_> {
     }
 
     /// How a tensor is spread over a mesh, which is given in place or by its symbol.
-    pub fn tensor_sharding(mesh: Self, dimensions: Self, unreduced_axes: Option<Self>) -> Result<Self> {
-        record(vec![("mesh", mesh), ("dimensions", dimensions)], "unreduced", unreduced_axes)
+    pub fn tensor_sharding(mesh: Self, dimensions: Self, replicated: Self, unreduced: Option<Self>) -> Result<Self> {
+        record(vec![("mesh", mesh), ("dimensions", dimensions), ("replicated", replicated)], "unreduced", unreduced)
+    }
+
+    /// The factors of an operation: their sizes, those of each dimension of each array, and those that it needs whole.
+    pub fn sharding_rule(sizes: Self, operands: Self, results: Self, whole: Self) -> Result<Self> {
+        Self::dictionary(vec![("sizes", sizes), ("operands", operands), ("results", results), ("whole", whole)])
     }
 }

@@ -1,10 +1,6 @@
-//! Exchanges between devices, and regions that run on each device.
+//! Exchanges between devices.
 
-use std::sync::Arc;
-
-use pjrt_cpu_ir::{
-    Builder, Collective, CollectiveKind, Direction, Error, GroupMode, Manual, Op, Result, Sharding, Values, ensure,
-};
+use pjrt_cpu_ir::{Collective, CollectiveKind, Direction, Error, GroupMode, Op, Region, Result, Values, ensure};
 
 use super::site::Site;
 use crate::generic::Attr;
@@ -65,15 +61,19 @@ fn attributes(site: &mut Site, kind: CollectiveKind) -> Result<Collective> {
     let groups = site.attributes.optional(name, |groups| groups_of(site, groups))?.unwrap_or_default();
     site.lowering.count_arrays(groups.iter().map(Vec::len).sum())?;
     let has_channel = site.attributes.optional("channel_id", Attr::int)?.is_some_and(|channel| channel > 0);
-    let mode = match kind {
+    let mode = group_mode(kind, has_channel, site.attributes.flag("use_global_device_ids")?);
+    Ok(Collective { kind, groups, mode })
+}
+
+fn group_mode(kind: CollectiveKind, has_channel: bool, has_global_ids: bool) -> GroupMode {
+    match kind {
         _ if !has_channel => GroupMode::CrossReplica,
         CollectiveKind::AllToAll { .. } | CollectiveKind::Permute | CollectiveKind::Broadcast => {
             GroupMode::CrossPartition
         }
-        _ if site.attributes.flag("use_global_device_ids")? => GroupMode::FlattenedIds,
+        _ if has_global_ids => GroupMode::FlattenedIds,
         _ => GroupMode::CrossReplicaAndPartition,
-    };
-    Ok(Collective { kind, groups, mode })
+    }
 }
 
 pub fn all_to_all(site: &mut Site) -> Result<Values> {
@@ -98,39 +98,31 @@ fn groups_of(site: &Site, groups: &Attr) -> Result<Vec<Vec<usize>>> {
     }
 }
 
-pub fn manual_computation(site: &mut Site) -> Result<Values> {
-    let manual_axes = site.attributes.items("manual_axes")?.iter().map(Attr::text).collect::<Result<Vec<_>>>()?;
-    let mut shardings = |name| -> Result<Vec<Sharding>> {
-        let sharding = |attribute: &Attr| {
-            let sharding = site.lowering.sharding(attribute, |axis| manual_axes.contains(&axis))?;
-            site.lowering.count_partitions(&sharding).map(|()| sharding)
-        };
-        site.attributes.items(name)?.iter().map(sharding).collect()
+/// The first half of one of JAX's asynchronous pairs, whose settings are JSON. It does the whole exchange.
+pub fn start(site: &mut Site, name: &str, regions: Vec<Region>) -> Result<Values> {
+    let frontend = site.attributes.get("mhlo.frontend_attributes", Attr::fields)?;
+    let settings: Started = serde_json::from_str(frontend.text("async_collective_config")?)
+        .map_err(|error| Error::invalid(format!("in `async_collective_config`: {error}")))?;
+    let kind = match name {
+        "all-reduce" => CollectiveKind::AllReduce,
+        "all-gather" => CollectiveKind::AllGather(settings.all_gather_dimension),
+        "reduce-scatter" => CollectiveKind::ReduceScatter(settings.scatter_dimension),
+        "all-to-all" => CollectiveKind::AllToAll { split: settings.split_dimension, concat: settings.concat_dimension },
+        _ => CollectiveKind::Permute,
     };
-    let mut manual = Manual { operands: shardings("in_shardings")?, results: shardings("out_shardings")? };
-    let regions = site.capturing_regions()?;
-    ensure!(manual.operands.len() <= site.operands.len(), "there are more shardings than operands");
-    manual.operands.resize(site.operands.len(), Sharding::Replicated);
-    site.emit_with(if manual_axes.is_empty() { Op::Call } else { Op::Manual(Box::new(manual)) }, regions)
+    let mode = group_mode(kind, settings.channel_id > 0, settings.use_global_device_ids);
+    site.emit_with(Op::Collective(Box::new(Collective { kind, groups: settings.replica_groups, mode })), regions)
 }
 
-/// A manual region that returns its operand changes no value, and tells the passes how the array is to be spread.
-pub fn sharding_constraint(site: &mut Site) -> Result<Values> {
-    let asked = site.attributes.optional("sharding", |sharding| site.lowering.constraint(sharding))?.flatten();
-    let (Some(sharding), [shape]) = (asked, &site.shapes[..]) else { return Ok(site.operands.clone()) };
-    let mut part = shape.clone();
-    if let Sharding::Tiled { tiles, .. } = &sharding {
-        part.dims = shape.dims.iter().zip(tiles).map(|(size, count)| size / count).collect();
-        if !part.dims.iter().zip(tiles).map(|(size, count)| size * count).eq(shape.dims.iter().copied()) {
-            return Ok(site.operands.clone());
-        }
-    }
-    if shape.rank() == 0 {
-        return Ok(site.operands.clone());
-    }
-    site.lowering.count_partitions(&sharding)?;
-    let mut body = Builder::new();
-    let parameter = body.parameter(part);
-    let manual = Manual { operands: vec![sharding.clone()], results: vec![sharding] };
-    site.emit_with(Op::Manual(Box::new(manual)), vec![Arc::new(body.finish(&[parameter])?)])
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Started {
+    #[serde(alias = "permutation")]
+    replica_groups: Vec<Vec<usize>>,
+    channel_id: i64,
+    use_global_device_ids: bool,
+    all_gather_dimension: usize,
+    scatter_dimension: usize,
+    split_dimension: usize,
+    concat_dimension: usize,
 }

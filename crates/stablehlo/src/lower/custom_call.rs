@@ -5,11 +5,14 @@ use pjrt_cpu_ir::{
 };
 
 use super::site::{Site, identity};
-use super::{elementwise, reduction};
+use super::{collective, elementwise, reduction, sharding};
 use crate::generic::{Attr, Attributes, Type};
 
 /// The `api_version` of the typed FFI.
 pub const TYPED_FFI: u32 = 4;
+
+/// The collectives of which JAX makes asynchronous pairs.
+const COLLECTIVES: [&str; 5] = ["all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-permute"];
 
 pub fn custom_call(site: &mut Site) -> Result<Values> {
     let target = site.attributes.text("call_target_name")?;
@@ -22,9 +25,8 @@ pub fn custom_call(site: &mut Site) -> Result<Values> {
     {
         return reduction::approximate_top_k(site, fields.unwrap_or_default(), comparator);
     }
-    // A function with a rule of its own for partitioning runs on the whole arrays like any other.
-    if target == "CustomSPMDPartitioning" {
-        return site.emit_with(Op::Call, regions);
+    if let Some(name) = target.strip_suffix("-start").filter(|name| COLLECTIVES.contains(name)) {
+        return collective::start(site, name, regions);
     }
     if let Some(results) = built_in(site, target)? {
         return Ok(results);
@@ -42,7 +44,11 @@ pub fn custom_call(site: &mut Site) -> Result<Values> {
         operand_layouts: layouts(site.attributes, "operand_layouts")?,
         result_layouts: layouts(site.attributes, "result_layouts")?,
         aliases: aliases(site)?,
-        device: None,
+        partition: sharding::placement(site)?,
+        factors: match target {
+            CustomCall::PARTITIONED_BY_CLIENT => sharding::declared_factors(site)?,
+            _ => sharding::batch_factors(site),
+        },
     };
     site.emit_with(Op::CustomCall(Box::new(call)), regions)
 }
@@ -50,8 +56,9 @@ pub fn custom_call(site: &mut Site) -> Result<Values> {
 /// The results, if the target is an annotation or an operation of the IR.
 fn built_in(site: &mut Site, target: &str) -> Result<Option<Values>> {
     let results = match target {
-        "Sharding"
-        | "LayoutConstraint"
+        "Sharding" => sharding::hlo_constraint(site),
+        _ if target.strip_suffix("-done").is_some_and(|name| COLLECTIVES.contains(&name)) => identity(site),
+        "LayoutConstraint"
         | "annotate_device_placement"
         | "MoveToHost"
         | "MoveToDevice"

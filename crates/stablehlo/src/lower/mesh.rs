@@ -1,6 +1,6 @@
 //! From named axes of a mesh to lists of devices.
 
-use pjrt_cpu_ir::{Dims, Error, Result, Sharding, ensure};
+use pjrt_cpu_ir::{Constraint, Dims, Error, MeshAxes, Open, Result, Sharding, ensure};
 
 use super::Lowering;
 use crate::generic::Attr;
@@ -77,6 +77,26 @@ impl<'a> Mesh<'a> {
         devices.chunk_by(|a, b| a.0 == b.0).map(|group| group.iter().map(|&(.., device)| device).collect()).collect()
     }
 
+    /// Its own axes, as far as their names pass the test.
+    pub fn named(&self, counts: impl Fn(&str) -> bool) -> MeshAxes {
+        self.spanned(&self.axes.iter().rev().filter(|own| counts(own.0)).map(|own| own.1).collect::<Vec<_>>())
+    }
+
+    /// The one device of a mesh that has no axes.
+    pub fn only_device(&self) -> Option<usize> {
+        self.devices.first().copied().filter(|_| self.axes.is_empty())
+    }
+
+    /// Whether one of its axes fails the test.
+    pub fn has_other_axes(&self, counts: impl Fn(&str) -> bool) -> bool {
+        self.axes.iter().any(|(name, axis)| axis.size > 1 && !counts(name))
+    }
+
+    fn spanned(&self, axes: &[Axis]) -> MeshAxes {
+        let tiles = axes.iter().map(|axis| axis.size).collect();
+        MeshAxes::Tiled { tiles, partitions: self.tile_order(axes, &[]), terms: 1 }
+    }
+
     /// The devices in the order of the tiles that these axes make, with the unreduced axes changing fastest.
     fn tile_order(&self, axes: &[Axis], unreduced: &[Axis]) -> Vec<usize> {
         let terms: usize = unreduced.iter().map(|axis| axis.size).product();
@@ -117,14 +137,32 @@ impl<'a> Lowering<'a> {
         Ok(Sharding::Tiled { tiles, partitions: mesh.tile_order(axes, unreduced), terms })
     }
 
-    /// As [`Lowering::sharding`] for all axes, unless the sharding leaves everything open or is for a single device.
-    pub(super) fn constraint(&self, attribute: &Attr) -> Result<Option<Sharding>> {
+    /// As [`Lowering::sharding`] for all axes, with what it leaves open. `None` if it is for a single device.
+    pub(super) fn constraint(&self, attribute: &Attr) -> Result<Option<Constraint>> {
         let fields = attribute.fields()?;
-        let is_open = |dimension: &Attr| dimension.fields().is_ok_and(|own| own.flag("open") == Ok(true));
-        let says_nothing = fields.items("dimensions")?.iter().any(is_open)
-            || fields.get("mesh", |mesh| self.mesh(mesh))?.devices.len() == 1;
+        let mesh = fields.get("mesh", |mesh| self.mesh(mesh))?;
+        let mut open = Open::default();
+        for (dim, dimension) in fields.items("dimensions")?.iter().enumerate() {
+            open.dims.extend(dimension.fields()?.flag("open")?.then_some(dim));
+        }
+        let replicated = mesh.axes(fields.items("replicated")?)?;
+        if !replicated.is_empty() && !open.dims.is_empty() {
+            open.replicated = mesh.spanned(&replicated);
+        }
         let sharding = self.sharding(attribute, |_| true)?;
-        Ok((sharding != Sharding::Replicated || !says_nothing).then_some(sharding))
+        Ok((mesh.devices.len() > 1).then_some(Constraint { sharding, open }))
+    }
+
+    /// The meshes that the program names.
+    pub(super) fn meshes(&mut self) -> Result<Vec<MeshAxes>> {
+        let (program, mut meshes) = (self.program, Vec::new());
+        for op in program.symbols.iter().filter(|op| op.name == "mesh") {
+            // One that is malformed is reported where it is used.
+            let Ok(mesh) = op.attributes().get("mesh", Mesh::new).map(|mesh| mesh.named(|_| true)) else { continue };
+            self.count_partitions(&mesh)?;
+            meshes.push(mesh);
+        }
+        Ok(meshes)
     }
 
     pub(super) fn count_partitions(&mut self, sharding: &Sharding) -> Result<()> {

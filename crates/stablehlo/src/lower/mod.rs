@@ -13,6 +13,7 @@ mod movement;
 mod normalization;
 mod ports;
 mod reduction;
+mod sharding;
 mod site;
 mod table;
 
@@ -34,7 +35,8 @@ pub fn module(program: &Program, options: &Options) -> Result<Module> {
     let function = lowering.symbol(name, "func")?;
     let entry = lowering.function_body(function)?;
     let (parameters, results) = lowering.ports(function).map_err(|error| lowering.locate(error, function))?;
-    Ok(Module { name: program.name.as_deref().unwrap_or(name).to_owned(), entry, parameters, results })
+    let name = program.name.as_deref().unwrap_or(name).to_owned();
+    Ok(Module { name, entry, parameters, results, meshes: lowering.meshes()? })
 }
 
 fn entry_name<'a>(program: &'a Program, options: &'a Options, lowering: &Lowering) -> Result<&'a str> {

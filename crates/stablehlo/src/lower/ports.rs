@@ -1,6 +1,6 @@
 //! What the entry function says about its arguments and results.
 
-use pjrt_cpu_ir::{Dims, Donation, Port, Result, Shape, Shapes, Sharding, ensure};
+use pjrt_cpu_ir::{Constraint, Dims, Donation, Open, Port, Result, Shape, Shapes, Sharding, ensure};
 
 use super::{Lowering, result_types};
 use crate::generic::{Attr, Attributes, Operation, Type};
@@ -41,28 +41,27 @@ impl Lowering<'_> {
             None => Donation::None,
         };
         for (index, shape) in shapes.iter().enumerate() {
-            let sharding = shardings.get(index).or(shardings.first()).cloned().flatten();
+            let given = shardings.get(index).or(shardings.first()).cloned().flatten();
+            let (sharding, open) = given.map(|given| (Some(given.sharding), given.open)).unwrap_or_default();
+            ensure!(open.dims.iter().all(|&dim| dim < shape.rank()), "a sharding has more dimensions than {shape}");
             if let Some(sharding @ Sharding::Tiled { tiles, .. }) = &sharding {
                 ensure!(tiles.len() == shape.rank(), "{shape} cannot be cut into {tiles:?} tiles");
                 self.count_partitions(sharding)?;
             }
             let memory_kind = attributes.optional("mhlo.memory_kind", Attr::text)?.map(str::to_owned);
             let layout = attributes.optional("mhlo.layout_mode", |mode| layout(mode.text()?, shape))?.flatten();
-            ports.push(Port { sharding, memory_kind, layout, donation });
+            ports.push(Port { sharding, open, memory_kind, layout, donation });
         }
         Ok(())
     }
 
     /// One sharding for each array, or one for all, or none.
-    fn port_shardings(&self, attributes: Attributes) -> Result<Vec<Option<Sharding>>> {
-        let shardy = attributes.optional("sdy.sharding", |sharding| {
-            let is_open = |dimension: &Attr| dimension.fields().is_ok_and(|own| own.flag("open") == Ok(true));
-            let has_open_dimension = sharding.fields()?.items("dimensions")?.iter().any(is_open);
-            let sharding = self.sharding(sharding, |_| true)?;
-            Ok(vec![(sharding != Sharding::Replicated || !has_open_dimension).then_some(sharding)])
-        })?;
-        let gspmd = attributes.optional("mhlo.sharding", |text| hlo_shardings(text.text()?))?;
-        Ok(shardy.or(gspmd).unwrap_or_default())
+    fn port_shardings(&self, attributes: Attributes) -> Result<Vec<Option<Constraint>>> {
+        let shardy = attributes.optional("sdy.sharding", |sharding| self.constraint(sharding))?;
+        let gspmd = attributes.optional("mhlo.sharding", |text| hlo_shardings(text.text()?))?.unwrap_or_default();
+        let closed =
+            |sharding: Option<Sharding>| sharding.map(|sharding| Constraint { sharding, open: Open::default() });
+        Ok(shardy.map_or_else(|| gspmd.into_iter().map(closed).collect(), |own| vec![Some(own.unwrap_or_default())]))
     }
 }
 

@@ -3,7 +3,9 @@
 use pjrt_cpu_ir::{BinaryOp, CollectiveKind, Error, Op, Result, RngAlgorithm, RngDistribution, UnaryOp, Values};
 
 use super::site::{Site, identity, one};
-use super::{collective, control, custom_call, dynamic, elementwise, linear, movement, normalization, reduction};
+use super::{
+    collective, control, custom_call, dynamic, elementwise, linear, movement, normalization, reduction, sharding,
+};
 use crate::Options;
 use crate::generic::{Attr, Operation};
 
@@ -147,14 +149,14 @@ pub fn chlo(name: &str) -> Option<Meaning> {
     })
 }
 
-/// The whole program runs on global arrays, so that only a manual computation has a meaning of its own.
+/// Shardy's own collectives leave a global array as it is, and the partitioner chooses them anew.
 fn sdy(name: &str) -> Option<Meaning> {
     Some(match name {
-        "manual_computation" => collective::manual_computation,
+        "manual_computation" => sharding::manual_computation,
         "named_computation" => |site| control::run_region(site, Op::Call),
         "constant" => constant,
-        "sharding_group" => |site| Ok(site.operands.iter().copied().take(site.shapes.len()).collect()),
-        "sharding_constraint" | "reshard" => collective::sharding_constraint,
+        "sharding_group" => sharding::group,
+        "sharding_constraint" | "reshard" => sharding::constraint,
         "propagation_barrier"
         | "data_flow_edge"
         | "func_data_flow_edge"

@@ -1,8 +1,8 @@
 //! The syntax of Shardy's attributes and operations.
 
-use pjrt_cpu_ir::Result;
+use pjrt_cpu_ir::{Result, ensure};
 
-use super::{Parser, Scan, Types};
+use super::{Parser, Scan, Scanner, Types};
 use crate::generic::{Attr, Operation};
 
 impl<'a> Parser<'a> {
@@ -11,6 +11,7 @@ impl<'a> Parser<'a> {
         let inner = match kind {
             "mesh" => return self.mesh(),
             "sharding" => return self.tensor_sharding(),
+            "op_sharding_rule" => return self.sharding_rule(),
             "sharding_per_value" => Self::shardings,
             "" if self.text.sees("<manual_axes") => Self::manual_axes,
             _ => return self.text.skip_group().map(|_| Attr::Opaque),
@@ -38,6 +39,7 @@ impl<'a> Parser<'a> {
                     Some(b'<') if matches!(op.name, "sharding_constraint" | "reshard") => {
                         op.set("sharding", self.tensor_sharding()?);
                     }
+                    Some(b'g') if self.text.eat("group_id=") => op.set("group_id", self.text.integer()?),
                     Some(b':') => return self.trailing_types(op, result_count),
                     _ => drop(self.text.skip_group()?),
                 }
@@ -94,7 +96,7 @@ impl<'a> Parser<'a> {
         let mesh = if self.text.eat_word("mesh") { self.mesh()? } else { self.symbol()? };
         self.text.expect(",")?;
         let dimensions = Attr::list(self.list("[", "]", Self::dimension_sharding)?)?;
-        let mut unreduced = None;
+        let (mut replicated, mut unreduced) = (Attr::list(Vec::new())?, None);
         while self.text.eat(",") {
             let name = self.text.word()?;
             self.text.expect("=")?;
@@ -104,10 +106,37 @@ impl<'a> Parser<'a> {
             let axes = Attr::list(self.list("{", "}", Self::axis_reference)?)?;
             if name == "unreduced" {
                 unreduced = Some(axes);
+            } else {
+                replicated = axes;
             }
         }
         self.text.expect(">")?;
-        Attr::tensor_sharding(mesh, dimensions, unreduced)
+        Attr::tensor_sharding(mesh, dimensions, replicated, unreduced)
+    }
+
+    /// `<([i, jk], [])->([i]) {i=8, j=2, k=4} reduction={j} need_replication={k}, custom>`
+    fn sharding_rule(&mut self) -> Result<Attr<'a>> {
+        let arrays = |text: &mut Scanner| {
+            Attr::list(
+                text.list("(", ")", |text| Attr::list(text.list("[", "]", |text| Attr::int_list(factors(text)?))?))?,
+            )
+        };
+        self.text.expect("<")?;
+        let operands = arrays(&mut self.text)?;
+        self.text.expect("->")?;
+        let results = arrays(&mut self.text)?;
+        let size = |text: &mut Scanner| factors(text).and_then(|_| text.expect("=")).and_then(|()| text.integer());
+        let sizes = if self.text.sees("{") { self.text.list("{", "}", size)? } else { Vec::new() };
+        let mut whole = Vec::new();
+        while !self.text.eat(">") {
+            self.text.eat(",");
+            let name = self.text.word()?;
+            if self.text.eat("=") {
+                let listed = self.text.list("{", "}", factors)?.concat();
+                whole.extend(listed.into_iter().filter(|_| name == "need_replication"));
+            }
+        }
+        Attr::sharding_rule(Attr::int_list(sizes)?, operands, results, Attr::int_list(whole)?)
     }
 
     /// `{"a", "b", ?}p1`
@@ -132,4 +161,17 @@ impl<'a> Parser<'a> {
         self.text.expect(")")?;
         Attr::sub_axis(pre_size, self.text.integer()?)
     }
+}
+
+/// The numbers of factors that stand side by side. They are named `i` to `z`, and then `z_1` and so on.
+fn factors(text: &mut Scanner) -> Result<Vec<i64>> {
+    let (mut names, mut numbers) = (text.word()?, Vec::new());
+    while let Some(letter) = names.bytes().next() {
+        ensure!((b'i'..=b'z').contains(&letter), "`{names}` names no factor");
+        let suffix = names[1..].strip_prefix('_').unwrap_or_default();
+        let digits = &suffix[..suffix.bytes().take_while(u8::is_ascii_digit).count()];
+        numbers.push(i64::from(letter - b'i') + digits.parse::<u16>().map_or(0, i64::from));
+        names = if digits.is_empty() { &names[1..] } else { &suffix[digits.len()..] };
+    }
+    Ok(numbers)
 }

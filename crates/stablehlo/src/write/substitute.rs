@@ -26,6 +26,7 @@ pub fn calling(callee: &Region) -> Result<Computation> {
 
 fn equivalent(builder: &mut Builder, node: &Instruction, operands: &[&Shape], x: &[Value]) -> Result<Option<Values>> {
     let result = match node.op {
+        Op::Constraint(_) | Op::ShardingGroup(_) => x[0],
         Op::Unary(UnaryOp::Abs) if operands[0].element.is_unsigned() => x[0],
         Op::Unary(UnaryOp::Sign) if operands[0].element.is_unsigned() => {
             let one = builder.splat_like(x[0], 1);

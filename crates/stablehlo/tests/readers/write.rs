@@ -97,11 +97,14 @@ fn custom_calls_devices_and_ports_come_back() {
     };
     let mut module = module(whole.clone(), |builder, x| {
         let solved = builder.push(Op::CustomCall(call.into()), &[x], whole.clone());
-        let manual = Op::Manual(Manual { operands: vec![rows.clone()], results: vec![rows.clone()] }.into());
+        let manual = Op::Manual(
+            Manual { operands: vec![rows.clone()], results: vec![rows.clone()], ..Manual::default() }.into(),
+        );
         builder.push_many(manual, &[solved], vec![Arc::new(body.entry)], [whole].into()).to_vec()
     });
     let (memory_kind, layout) = (Some("pinned_host".into()), Some(Dims::from_slice(&[0, 1])));
-    module.parameters[0] = Port { sharding: Some(rows), memory_kind, layout, donation: Donation::Any };
+    module.parameters[0] =
+        Port { sharding: Some(rows), memory_kind, layout, donation: Donation::Any, ..Port::default() };
     module.results[0].sharding =
         Some(Sharding::Tiled { tiles: Dims::from_slice(&[1, 2]), partitions: vec![0, 2, 1, 3], terms: 2 });
     assert_eq!(round_trip(&module), module);

@@ -1,39 +1,40 @@
-//! Carries shardings forward from the parameters, to choose those of the results that a program leaves open.
+//! The shardings that a serialized executable of format 1 stands for.
+//!
+//! It does not list them, yet its client has stored them and relies on them. A parameter that has none is replicated. Such a
+//! result follows the parameters, constraints and manual regions that it is computed from, by the rules here.
 
-use pjrt_cpu_ir::{Computation, Dims, Instruction, Op, Shape, Sharding, Value};
-use rustc_hash::FxHashMap;
-
-use super::observes_shardings;
-use super::tiling::Tiling;
+use pjrt_cpu_ir::{Computation, Constraint, Dims, Instruction, Module, Op, Shape, Sharding, Value, row_major_strides};
 
 /// For each axis that is cut, the number of tiles and each partition's tile.
 type Cuts = Vec<Option<(usize, Vec<usize>)>>;
 
-/// The shardings of the operands of the instructions that look at them. Those that are not here are replicated.
-pub type Observed = FxHashMap<*const Instruction, Vec<Sharding>>;
-
-/// The shardings of the results, and those that are observed on the way.
-pub fn shardings(entry: &Computation, parameters: &[Sharding], partitions: usize) -> (Vec<Sharding>, Observed) {
-    let mut observed = Observed::default();
-    if partitions == 1 {
-        return (vec![Sharding::Replicated; entry.results().len()], observed);
-    }
+/// The shardings of the parameters and of the results.
+pub(crate) fn shardings(module: &Module, partitions: usize) -> (Vec<Sharding>, Vec<Sharding>) {
+    let parameters: Vec<_> = module.parameters.iter().map(|port| port.sharding.clone().unwrap_or_default()).collect();
     let cuts =
-        parameters.iter().zip(entry.parameter_shapes()).map(|(sharding, shape)| cuts_of(sharding, shape, partitions));
-    let results = propagate(entry, &cuts.collect::<Vec<_>>(), partitions, &mut observed);
-    (shardings_of(&results, partitions), observed)
+        parameters.iter().zip(module.entry.parameter_shapes()).map(|(own, shape)| cuts_of(own, shape, partitions));
+    let found = propagate(&module.entry, &cuts.collect::<Vec<_>>(), partitions);
+    let results = module
+        .results
+        .iter()
+        .zip(&found)
+        .map(|(port, cuts)| port.sharding.clone().or_else(|| sharding_of(cuts, partitions)));
+    let results = results.map(Option::unwrap_or_default).collect();
+    (parameters, results)
 }
 
-fn shardings_of(arrays: &[Cuts], partitions: usize) -> Vec<Sharding> {
-    arrays.iter().map(|cuts| sharding_of(cuts, partitions).unwrap_or(Sharding::Replicated)).collect()
-}
-
-fn cuts_of(sharding: &Sharding, shape: &Shape, partitions: usize) -> Cuts {
-    let (Sharding::Tiled { tiles, .. }, Ok(tiling)) = (sharding, Tiling::new(sharding, shape, partitions)) else {
-        return vec![None; shape.rank()];
-    };
-    let along = |axis: usize| (0..partitions).map(|partition| tiling.coordinates(partition)[axis]).collect();
-    tiles.iter().enumerate().map(|(axis, &count)| (count > 1).then(|| (count, along(axis)))).collect()
+fn cuts_of(sharding: &Sharding, shape: &Shape, count: usize) -> Cuts {
+    let mut cuts = vec![None; shape.rank()];
+    let Sharding::Tiled { tiles, partitions, .. } = sharding else { return cuts };
+    let run = count / tiles.iter().fold(1usize, |all, &along| all.saturating_mul(along)).max(1);
+    let mut places: Vec<usize> = (0..partitions.len()).collect();
+    places.sort_by_key(|&place| partitions[place]);
+    for ((cut, &along), stride) in cuts.iter_mut().zip(tiles).zip(row_major_strides(tiles)) {
+        if along > 1 && run > 0 && places.len() == count {
+            *cut = Some((along, places.iter().map(|place| place / run / stride.max(1) % along).collect()));
+        }
+    }
+    cuts
 }
 
 /// The sharding with these cuts, if there are any and they give each tile the same number of partitions.
@@ -51,26 +52,30 @@ fn sharding_of(cuts: &Cuts, partitions: usize) -> Option<Sharding> {
     is_even.then_some(Sharding::Tiled { tiles, partitions: order, terms: 1 })
 }
 
-fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize, observed: &mut Observed) -> Vec<Cuts> {
+fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize) -> Vec<Cuts> {
     let mut known: Vec<Vec<Cuts>> = Vec::new();
     let get = |known: &[Vec<Cuts>], values: &[Value]| -> Vec<Cuts> {
         values.iter().map(|value| known[value.instruction()][value.result()].clone()).collect()
     };
     for node in region.instructions() {
         let operands = get(&known, &node.operands);
-        if observes_shardings(node) {
-            observed.insert(node, shardings_of(&operands, partitions));
-        }
+        // The reader puts constraints around a partly manual region, at its own place. Format 1 knew none.
+        let is_outlet = || {
+            let source = region.definition(node.operands[0]);
+            matches!(source.op, Op::Manual(_)) && source.location.as_str() == node.location.as_str()
+        };
         known.push(match &node.op {
             Op::Parameter(index) => vec![parameters[*index].clone()],
-            Op::Call | Op::Fusion(_) => propagate(&node.regions[0], &operands, partitions, observed),
-            Op::While => propagate(&node.regions[1], &operands, partitions, observed),
+            Op::Call | Op::Fusion(_) => propagate(&node.regions[0], &operands, partitions),
+            Op::While => propagate(&node.regions[1], &operands, partitions),
             Op::Case => {
-                let branches =
-                    node.regions.iter().map(|branch| propagate(branch, &operands[1..], partitions, observed));
+                let branches = node.regions.iter().map(|branch| propagate(branch, &operands[1..], partitions));
                 branches.reduce(|first, _| first).unwrap_or_default()
             }
-            Op::Barrier => operands,
+            Op::Constraint(own) if is_heeded(own, node.shape()) && !is_outlet() => {
+                vec![cuts_of(&own.sharding, node.shape(), partitions)]
+            }
+            Op::Barrier | Op::Constraint(_) | Op::ShardingGroup(_) => operands,
             Op::Manual(manual) => manual
                 .results
                 .iter()
@@ -81,6 +86,13 @@ fn propagate(region: &Computation, parameters: &[Cuts], partitions: usize, obser
         });
     }
     get(&known, region.results())
+}
+
+fn is_heeded(constraint: &Constraint, shape: &Shape) -> bool {
+    match &constraint.sharding {
+        Sharding::Replicated => constraint.open.dims.is_empty(),
+        Sharding::Tiled { tiles, .. } => shape.dims.iter().zip(tiles).all(|(size, &count)| size.is_multiple_of(count)),
+    }
 }
 
 /// Takes over each cut of an operand that fits the result and the cuts taken before.
