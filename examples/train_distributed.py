@@ -1,4 +1,4 @@
-"""Trains the transformer of train_transformer.py on several processes, each with its share of the batch and the weights.
+"""Trains the model of train_transformer.py on several processes, each with its share of the batch and the weights.
 
 It needs `pip install 'pjrt-rust-cpu[distributed]'`. Start each process by hand, or all of them with a launcher:
 
@@ -13,6 +13,7 @@ import time
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from train_transformer import REPORT_EVERY, batches, initial_weights, train_step
 
 
@@ -36,7 +37,7 @@ def main() -> None:
 
     mesh = jax.sharding.Mesh(jax.devices(), "data")
 
-    def by_rows(array: jax.ShapeDtypeStruct) -> jax.NamedSharding:
+    def by_rows(array: jax.ShapeDtypeStruct | np.ndarray) -> jax.NamedSharding:
         return jax.NamedSharding(mesh, jax.P("data") if array.shape[0] % mesh.size == 0 else jax.P())
 
     def initial_state() -> tuple[object, ...]:

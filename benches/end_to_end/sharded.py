@@ -40,7 +40,8 @@ def program(name: str) -> Program:
     def array(spec: Any, *shape: int, scale: float = 1.0) -> Any:
         def part(index: Any) -> np.ndarray:
             axes = np.ix_(*(np.arange(n, dtype="f4")[i] for n, i in zip(shape, index, strict=True)))
-            return np.sin(sum(axis * np.float32(0.37 + k) for k, axis in enumerate(axes))) * np.float32(scale)
+            phase = sum(axis * np.float32(0.37 + k) for k, axis in enumerate(axes))
+            return np.asarray(np.sin(phase) * np.float32(scale))
 
         return jax.make_array_from_callback(shape, jax.NamedSharding(mesh, spec), part)
 
@@ -93,7 +94,8 @@ def work(name: str, rank: int, count: int, port: int) -> None:
     function, arguments = program(name)
     compiled = jax.jit(function).lower(*arguments).compile()
     Path("/proc/self/clear_refs").write_text("5")
-    times, result = [], None
+    times: list[float] = []
+    result = None
     while len(times) < RUNS:
         result, start = None, time.perf_counter()
         result = jax.block_until_ready(compiled(*arguments))

@@ -17,7 +17,9 @@ PRELUDE = """
 import os, signal, sys, time, jax, numpy as np
 from jax import lax, numpy as jnp, P
 address, count, rank = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-jax.distributed.initialize(address, count, rank, cluster_detection_method="deactivate", coordinator_bind_address=address)
+jax.distributed.initialize(
+    address, count, rank, cluster_detection_method="deactivate", coordinator_bind_address=address
+)
 mesh = jax.sharding.Mesh(jax.devices(), "i")
 def put(x, *spec):
     return jax.make_array_from_callback(x.shape, jax.NamedSharding(mesh, P(*spec)), x.__getitem__)

@@ -43,26 +43,51 @@ TOKENS = np.arange(64) * 7 % 32
 PROGRAMS = {
     "data-parallel": (weight_gradient, [((64, 8), ROWS), ((8, 8), ())], (), {"all-reduce"}),
     "sharded-weights": (weight_gradient, [((64, 8), ROWS), ((8, 8), ROWS)], ROWS, {"all-gather", "reduce-scatter"}),
-    "tensor-parallel": (lambda x, a, b: x @ a @ b, [((8, 8), ()), ((8, 64), COLUMNS), ((64, 8), ROWS)], (), {"all-reduce"}),
+    "tensor-parallel": (
+        lambda x, a, b: x @ a @ b,
+        [((8, 8), ()), ((8, 64), COLUMNS), ((64, 8), ROWS)],
+        (),
+        {"all-reduce"},
+    ),
     "transpose": (lambda x: x.T, [((16, 16), ROWS)], ROWS, {"all-to-all"}),
     "roll": (lambda x: jnp.roll(x, 3, 0) - jnp.roll(x, -1, 0), [((32, 4), ROWS)], ROWS, {"collective-permute"}),
-    "differences": (lambda x: jnp.pad(jnp.diff(x, axis=0), ((1, 0), (0, 0))), [((32, 4), ROWS)], ROWS, {"collective-permute"}),
-    "convolution": (convolve, [((2, 3, 32, 5), (None, None, "i")), ((4, 3, 3, 3), ())], (None, None, "i"), {"collective-permute"}),
+    "differences": (
+        lambda x: jnp.pad(jnp.diff(x, axis=0), ((1, 0), (0, 0))),
+        [((32, 4), ROWS)],
+        ROWS,
+        {"collective-permute"},
+    ),
+    "convolution": (
+        convolve,
+        [((2, 3, 32, 5), (None, None, "i")), ((4, 3, 3, 3), ())],
+        (None, None, "i"),
+        {"collective-permute"},
+    ),
     "kernel-gradient": (
         lambda x, w: jax.grad(lambda w: (lax.conv(x, w, (1, 1), "SAME") ** 2).sum())(w),
         [((2, 3, 32, 5), (None, None, "i")), ((4, 3, 3, 3), ())],
         (),
         {"collective-permute", "all-reduce"},
     ),
-    "pool": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3,), (1,), "SAME"), [((32,), ROWS)], ROWS, {"collective-permute"}),
+    "pool": (
+        lambda x: lax.reduce_window(x, -np.inf, lax.max, (3,), (1,), "SAME"),
+        [((32,), ROWS)],
+        ROWS,
+        {"collective-permute"},
+    ),
     "embedding": (lambda table: table[TOKENS[:2]], [((32, 8), ROWS)], (), {"all-reduce"}),
     "segment-sum": (lambda x: jax.ops.segment_sum(x, TOKENS % 2, 2), [((64, 8), ROWS)], (), {"all-reduce"}),
-    "update": (lambda x, at: lax.dynamic_update_slice(x, np.ones((3, 4), "f"), (7 + at.astype(int), 0)), [((32, 4), ROWS), ((), ())], ROWS, set()),
+    "update": (
+        lambda x, at: lax.dynamic_update_slice(x, np.ones((3, 4), "f"), (7 + at.astype(int), 0)),
+        [((32, 4), ROWS), ((), ())],
+        ROWS,
+        set(),
+    ),
     "batched-solve": (lambda a: jnp.linalg.inv(a + 20 * np.eye(6, dtype="f")), [((8, 6, 6), ROWS)], ROWS, set()),
     "random": (lambda x: x + jax.random.randint(jax.random.key(1), x.shape, 0, 9), [((16, 8), ROWS)], ROWS, set()),
     "scan": (lambda x: lax.scan(lambda c, row: (c + row, c * row), x[0], x)[1], [((5, 8), COLUMNS)], COLUMNS, set()),
     "transform": (lambda x: jnp.fft.fft(x, axis=0).real, [((16, 64), ROWS)], ROWS, {"all-to-all"}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -141,7 +166,8 @@ def test_a_custom_partitioner_is_asked_and_its_answer_is_stored(python, tmp_path
         from jaxlib import xla_client
         stored, devices = pathlib.Path({str(tmp_path / "stored")!r}).read_bytes(), jax.devices()
         loaded = devices[0].client.deserialize_executable(stored, xla_client.DeviceList(tuple(devices)), None)
-        x = jax.device_put(numpy.ones((2, 8), "f"), jax.NamedSharding(jax.sharding.Mesh(devices, "i"), jax.P(None, "i")))
+        columns = jax.NamedSharding(jax.sharding.Mesh(devices, "i"), jax.P(None, "i"))
+        x = jax.device_put(numpy.ones((2, 8), "f"), columns)
         print(loaded.execute_sharded([x]).disassemble_into_single_device_arrays()[0][3].tolist())
     """
     assert python(script, JAX_NUM_CPU_DEVICES=4) == "[108.0, 108.0]"
