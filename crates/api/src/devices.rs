@@ -25,14 +25,17 @@ pub struct Answer {
 /// Answers for the client.
 pub type Partitioner = fn(&Request) -> Result<Answer>;
 
+/// The client's answers, each with the key of its call.
+type Answers = Vec<(Vec<u8>, Answer)>;
+
 /// What bears on a program's partitioning, beside the program.
 #[derive(Clone, Default)]
 pub(crate) struct Choices {
     /// Whether each parameter that has no sharding may get one. One entry stands for all.
     pub open_parameters: Vec<bool>,
     pub partitioner: Option<Partitioner>,
-    /// By the keys of their calls. They are stored with an executable, for the client's keys die with its process.
-    pub answers: Arc<Mutex<Vec<(Vec<u8>, Answer)>>>,
+    /// They are stored with an executable, for the client's keys die with its process.
+    pub answers: Arc<Mutex<Answers>>,
     pub stored: Stored,
 }
 

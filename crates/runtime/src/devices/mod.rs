@@ -117,10 +117,11 @@ impl<'p> Team<'p> {
     unsafe fn advance(&mut self, ready: &[usize], cycles: u64) -> Result<()> {
         let (program, shared, devices, failure) = (self.program, self.shared, &self.devices, OnceLock::new());
         let advance = |task: usize, _| {
+            if failure.get().is_some() {
+                return;
+            }
             // SAFETY: as for `run`.
-            if failure.get().is_none()
-                && let Err(error) = unsafe { lock(&devices[ready[task]]).advance(program, shared) }
-            {
+            if let Err(error) = unsafe { lock(&devices[ready[task]]).advance(program, shared) } {
                 failure.get_or_init(|| error);
             }
         };
