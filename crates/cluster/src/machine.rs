@@ -35,6 +35,7 @@ impl Machine {
         self.is(other) && self.cores == other.cores
     }
 
+    #[cfg(unix)]
     pub fn shares_memory_with(&self, other: &Self) -> bool {
         self.is(other) && self.namespaces == other.namespaces
     }

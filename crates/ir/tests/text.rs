@@ -8,7 +8,7 @@ const RARE_OPERATIONS: &str = r#"^0 {
   %1 = f32[] constant() [-0.0]
   %2 = f32[3] rng(%1, %1) NORMAL
   %3 = token[] after_all()
-  %4 = f32[4], token[] custom_call(%0, %3) target="caf\xc3\xa9 // \"x\"" api_version=4 attributes=["a": s32[] [-1], "b": array f64[2] [0.1, inf], "c": ["d": "\n\xff\\"]] opaque="\x00" has_side_effect=true operand_layouts=[[0], []] result_layouts=[[0], []] aliases=[0: 0] device=1
+  %4 = f32[4], token[] custom_call(%0, %3) target="caf\xc3\xa9 // \"x\"" api_version=4 attributes=["a": s32[] [-1], "b": array f64[2] [0.1, inf], "c": ["d": "\n\xff\\"]] opaque="\x00" has_side_effect=true operand_layouts=[[0], []] result_layouts=[[0], []] aliases=[0: 0] partition=1
   %5 = custom_call(%4#1) target="log" ^1
   %6 = u32[] partition_id()
   %7 = f32[4] all_to_all(%0) split=0 concat=0 groups=[[0, 1], [2, 3]] mode=flattened_ids
