@@ -92,8 +92,9 @@ fn next_after(element: ElementType, bits: u128, from: f64, toward: f64) -> u128 
 fn fused_multiply_add(element: ElementType, bits: [u128; 3]) -> Result<u128> {
     let [a, b, c] = bits.map(|bits| Scalar::from_bits(element, bits).to_f64());
     match element {
-        ElementType::F64 => Ok(a.mul_add(b, c).to_bits().into()),
-        _ if element.is_float() => Ok(Scalar::Float((a as f32).mul_add(b as f32, c as f32).into()).to_bits(element)),
+        // The `fma` of MinGW rounds twice.
+        ElementType::F64 => Ok(libm::fma(a, b, c).to_bits().into()),
+        _ if element.is_float() => Ok(Scalar::Float(libm::fmaf(a as f32, b as f32, c as f32).into()).to_bits(element)),
         _ => binary(BinaryOp::Add, element, binary(BinaryOp::Multiply, element, bits[0], bits[1])?, bits[2]),
     }
 }

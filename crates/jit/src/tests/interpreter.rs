@@ -148,7 +148,7 @@ impl Interpreter<'_> {
                 let [a, b, c] = [a, b, c].map(|value| self.number(value).float());
                 round_to(
                     ty,
-                    if ty == Type::F32 { (a as f32).mul_add(b as f32, c as f32).into() } else { a.mul_add(b, c) },
+                    if ty == Type::F32 { libm::fmaf(a as f32, b as f32, c as f32).into() } else { libm::fma(a, b, c) },
                 )
             }
             Op::Compare(comparison, a, b) => compare(comparison, self.number(a), self.number(b)).into(),

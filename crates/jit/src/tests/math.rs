@@ -40,7 +40,7 @@ functions! {
     exp2(x) = x.exp2(), [1.5, 1.5];
     expm1(x) = x.exp_m1(), [2.5, 2.5];
     log(x) = x.ln(), [1.5, 1.5];
-    log2(x) = x.log2(), [2.5, 2.5];
+    log2(x) = libm::log2(x), [2.5, 2.5];
     log1p(x) = x.ln_1p(), [2.0, 2.0];
     logistic(x) = x.min(0.0).exp() / (1.0 + (-x.abs()).exp()), [3.0, 3.0];
     tanh(x) = x.tanh(), [5.5, 3.0];
