@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::ElementType;
 use rustc_hash::FxHashSet;
 
-use super::nest::{Nest, Role};
+use super::nest::{Loop, Nest, Role};
 use crate::graph::{Affine, Graph, Info, Node, NodeId, Store};
 use pjrt_cpu_passes::cost::operation_cost;
 use pjrt_cpu_target::Target;
@@ -37,6 +37,10 @@ pub(super) fn choose_lanes(nest: &Nest, target: Target) -> (Option<NodeId>, u64)
     // The kernel IR gathers, but does not scatter.
     let candidates =
         candidates.filter(|level| !stores.iter().any(|store| is_irregular(graph, &store.position, level.counter)));
+    // Lanes across a scatter's rows would visit every row for each index, and rows often share their sets of the cache.
+    let step = |level: &Loop| nest.stores.first().map_or(0, |store| store.position.factor(level.counter));
+    let has_runs = nest.loops.iter().any(|level| level.role == Role::FreeInside && step(level) == 1);
+    let candidates = candidates.filter(|level| !has_runs || level.role != Role::Free);
     let best =
         candidates.map(|level| (Some(level.counter), estimate(Some(level.counter)))).min_by(|a, b| a.1.total_cmp(&b.1));
     let (lanes, cost) = best.unwrap_or_else(|| (None, estimate(None)));

@@ -16,6 +16,8 @@ use crate::graph::{Affine, Emitter, Graph, Node, NodeId, Storage};
 
 /// What it costs an owner to pass over an update that is not its own, with the branch that it cannot foresee.
 const SKIP_CYCLES: u64 = 8;
+/// A narrower window takes a vector or two, whose instructions overlap with the next one's, whatever their estimate.
+const NARROWEST_OWNED: usize = 32;
 /// The fewest updates of a task.
 const SHORTEST_PART: usize = 16;
 
@@ -53,7 +55,9 @@ impl<'a> Segments<'a> {
         if tasks < 2 || !is_plain(graph, &origin) {
             return Ok(None);
         }
-        let owners = ((cycles / count as u64 / SKIP_CYCLES) as usize).clamp(1, target.threads.min(tasks));
+        let is_wide = graph.volume(&window.iter().map(|level| level.counter).collect::<Vec<_>>()) >= NARROWEST_OWNED;
+        let worthwhile = if is_wide { (cycles / count as u64 / SKIP_CYCLES) as usize } else { 1 };
+        let owners = worthwhile.clamp(1, target.threads.min(tasks));
         // Owners must not wait for each other's threads.
         let parts = if owners > 1 { target.threads.min(tasks) } else { tasks };
         let flags = reserve(scratch_bytes, parts, ElementType::S64);
