@@ -138,7 +138,7 @@ impl<'p> Team<'p> {
             let State::Stopped(thunk, call) = self.device(place).state else { continue };
             // SAFETY: as for `run`, and the device stands at this call.
             unsafe {
-                if let Some(Stop::Exchange(pattern)) = &program.stops.by_routine[call.routine] {
+                if let Some(pattern) = program.stops.exchange_at(call.routine) {
                     self.meet(place, pattern, call).map_err(|error| thunk.label.blame(error))?;
                 } else {
                     let outcome = self.device(place).with_frame(program, shared, |frame| frame.call_library(call));
@@ -161,7 +161,7 @@ impl<'p> Team<'p> {
         let (program, shared) = (self.program, self.shared);
         let device = self.device(place);
         let State::Stopped(_, call) = device.state else { return None };
-        let is_alike = matches!(&program.stops.by_routine[call.routine], Some(Stop::Exchange(own)) if std::ptr::eq(&**own, pattern));
+        let is_alike = program.stops.exchange_at(call.routine).is_some_and(|own| std::ptr::eq(own, pattern));
         is_alike.then(|| {
             device.with_frame(program, shared, |frame| Buffers {
                 operand: frame.address(call.operands[0].place),

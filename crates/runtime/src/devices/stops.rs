@@ -21,7 +21,7 @@ pub(crate) struct Stops {
     cycles_after: Vec<Option<u64>>,
     /// The cycles before the first stop.
     pub first_cycles: u64,
-    pub by_routine: Vec<Option<Stop>>,
+    by_routine: Vec<Option<Stop>>,
 }
 
 impl Stops {
@@ -29,6 +29,11 @@ impl Stops {
         let mut stops = Self { by_routine, ..Self::default() };
         stops.first_cycles = stops.survey(thunks).1;
         stops
+    }
+
+    /// The pattern of a routine that is an exchange.
+    pub fn exchange_at(&self, routine: usize) -> Option<&Pattern> {
+        if let Some(Stop::Exchange(pattern)) = &self.by_routine[routine] { Some(pattern) } else { None }
     }
 
     pub fn cycles_after(&self, thunk: &Thunk) -> Option<u64> {
