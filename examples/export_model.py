@@ -1,6 +1,6 @@
 """Trains a tiny classifier in JAX and exports it, weights included, for the Rust example `serve`.
 
-The model takes a point of the plane, and gives the probability that it lies inside the unit circle.
+The model takes any number of points of the plane, and gives the probability that each lies inside the unit circle.
 """
 
 import argparse
@@ -30,8 +30,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, help="where to write the StableHLO bytecode")
     path, layers = parser.parse_args().path, train()
-    model = jax.jit(lambda point: jax.nn.sigmoid(logit(layers, point)))
-    path.write_bytes(jax.export.export(model)(jax.ShapeDtypeStruct((2,), jnp.float32)).mlir_module_serialized)
+    model = jax.jit(lambda points: jax.nn.sigmoid(logit(layers, points)))
+    batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 2"), jnp.float32)
+    path.write_bytes(jax.export.export(model)(batch).mlir_module_serialized)
 
 
 if __name__ == "__main__":

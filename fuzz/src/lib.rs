@@ -6,7 +6,7 @@ mod work;
 use std::sync::LazyLock;
 
 use pjrt_cpu::ir::{Literal, Module, Scalar};
-use pjrt_cpu::{Array, Backend, ErrorKind, Executable, Options, Program, Result, Shape};
+use pjrt_cpu::{Array, Backend, Declared, ErrorKind, Executable, Options, Program, Result, Shape};
 use pjrt_cpu_tests::random::{Extreme, generate_extreme};
 
 use crate::work::{Work, with_short_loops};
@@ -29,6 +29,8 @@ pub fn accepted<T>(result: Result<T>) -> Option<T> {
 
 /// Reads a program, compiles it, and runs it for a few turns of each loop.
 pub fn exercise(program: &Program) {
+    let Some(signature) = accepted(program.signature()) else { return };
+    let program = program.clone().with_argument_shapes(&signature.parameters.iter().map(fitting).collect::<Vec<_>>());
     let Some(module) = accepted(program.to_module()) else { return };
     let work = Work::of(&module.entry);
     if work.is_quick_to_compile() {
@@ -39,8 +41,18 @@ pub fn exercise(program: &Program) {
     }
 }
 
+/// A shape with 3 for each dynamic size.
+fn fitting(declared: &Declared) -> Shape {
+    let mut shape = declared.shape.clone();
+    declared.dynamic_axes.iter().for_each(|&axis| shape.dims[axis] = 3);
+    shape
+}
+
 /// Runs an executable, if it has no loop and little to do.
 pub fn run_if_small(executable: &Executable) {
+    if executable.is_dynamic() {
+        return exercise(executable.program());
+    }
     let work = Work::of(&executable.program().to_module().expect("it has been read before").entry);
     if !work.has_loop && executable.device_count() <= 8 {
         run_within(executable, work);

@@ -197,7 +197,10 @@ pub struct HloInstructionProto {
     /// Results that reuse the storage of operands.
     #[prost(message, repeated, tag = "74")]
     pub output_operand_aliasing: Vec<OutputOperandAliasing>,
-    /// The channel of a collective, or zero.
+    /// Whether a `send` or a `recv` is with the host.
+    #[prost(bool, tag = "47")]
+    pub is_host_transfer: bool,
+    /// The channel of a collective or a transfer, or zero.
     #[prost(int64, tag = "26")]
     pub channel_id: i64,
     /// The same, in older modules.

@@ -34,14 +34,16 @@ def install() -> None:
     mlir.register_lowering(_decomposition, lambda context, x, rule, result: rule(context, x))
     for primitive, name in FUNCTIONS.items():
         usual = mlir._lowerings[primitive].rule
-        mlir.register_lowering(primitive, functools.partial(_lower, name, usual), platform=PLATFORM)
+        # With a rule for one platform, a program that is exported for several would branch at each real function too.
+        mlir.register_lowering(primitive, functools.partial(_lower, name, usual))
 
 
 def _lower(name: str, usual: Any, context: Any, x: Any, **parameters: Any) -> Any:
     (operand,), (result,) = context.avals_in, context.avals_out
     is_complex = np.issubdtype(operand.dtype, np.complexfloating)
+    is_for_us = PLATFORM in (context.platforms or context.module_context.platforms)
     # A composite would take symbolic dimensions as more operands, and has no place for an accuracy.
-    if not is_complex or context.dim_var_values or parameters.get("accuracy") is not None:
+    if not (is_complex and is_for_us) or context.dim_var_values or parameters.get("accuracy") is not None:
         return usual(context, x, **parameters)
 
     rule = functools.partial(usual, **parameters)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxlib import _jax, xla_client
 
-from . import PLATFORM, _callbacks, _complex, _dlpack, _frame, _inspect, _library, _stream
+from . import PLATFORM, _callbacks, _complex, _dlpack, _frame, _hlo, _inspect, _library, _stream
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
@@ -29,11 +29,11 @@ def install() -> None:
         _library.register_handler(name, {"execute": _callbacks.call_python})
     _complex.install()
     _dlpack.install()
-    for hook in (_inspect, _stream):
+    for hook in (_inspect, _stream, _hlo):
         try:
             hook.install()
         except (AttributeError, ImportError) as error:
-            # They serve debugging alone, so a JAX that lacks what they wrap must still start.
+            # No program needs them to run, so a JAX that lacks what they wrap must still start.
             _logger.debug("%s is not installed: %s", hook.__name__, error)
     xla_client.register_custom_type_handler(PLATFORM, _register_type)
     xla_client.register_custom_call_handler(PLATFORM, _register_target)

@@ -93,7 +93,7 @@ impl Extraction {
                 (Op::Barrier, Some(Op::Constant(literal))) if operands.len() == 1 => self.argument(literal),
                 (Op::CustomCall(call), _) if call.target.starts_with("check.") => {
                     self.checks.push(((**call).clone(), operands));
-                    Values::new()
+                    instruction.shapes.iter().map(|shape| self.builder.splat(shape, 1)).collect()
                 }
                 _ => self.builder.copy(instruction, &operands),
             };
@@ -120,7 +120,7 @@ pub fn verify(check: &CustomCall, operands: &[Literal], strictness: Strictness) 
     let ulps = |name| attribute(name).map(|literal| literal.bits(0) as u64);
     match check.target.trim_start_matches("check.").trim_end_matches("_const") {
         "expect_identical" => expect_identical(actual, expected),
-        "expect_eq" => expect_within(actual, expected, |_, _| 0.0),
+        "expect_eq" | "eq" => expect_within(actual, expected, |_, _| 0.0),
         "expect_almost_eq" if strictness == Strictness::Recorded => expect_rounded(actual, expected, 1e-3),
         "expect_almost_eq" => {
             let tolerance = attribute("tolerance").map_or(1e-4, |literal| literal.get(0).to_f64());

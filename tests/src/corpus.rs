@@ -1,19 +1,17 @@
 //! Files of test programs.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use pjrt_cpu::{ErrorKind, Program};
+use pjrt_cpu::{Array, Program};
 use pjrt_cpu_ir::{Builder, Computation, Literal, Manual, Module, Op, Shape, Sharding};
 
 use crate::backend::Backend;
 use crate::checks::{self, Strictness};
 use crate::compare::{Limits, expect_within, finite_or_zero, magnitude, typical_magnitude};
+use crate::host::Mailboxes;
 use crate::random::ordinary_array;
 use crate::{Failure, Outcome, Tally, catch_panic, upstream};
-
-/// Marks of the features that the backend refuses on purpose.
-const UNIMPLEMENTED: &[&str] =
-    &["!quant.", "stablehlo.infeed", "stablehlo.outfeed", "stablehlo.send", "stablehlo.recv", "tensor<?", "x?x"];
 
 /// The `.mlir` files of a folder in order, or the path itself if it is a file.
 pub fn files(path: &Path) -> Vec<PathBuf> {
@@ -41,40 +39,82 @@ pub fn check_file(path: &Path, backend: &Backend, tally: &mut Tally) {
     let is_recorded = path.parent().is_some_and(|folder| folder.ends_with("testdata"));
     let strictness = if is_recorded { Strictness::Recorded } else { Strictness::AsStated };
     for (index, case) in text.split("// -----").enumerate() {
+        let is_parallel = case.contains("interpreter.run_parallel");
         // The rest test the printing and the probes of StableHLO's own interpreter.
-        if !case.contains("check.expect") || case.contains("interpreter.probe") {
+        if !(case.contains("check.") || is_parallel)
+            || ["interpreter.probe", "interpreter.print"].iter().any(|own| case.contains(own))
+        {
+            tally.skipped += 1;
             continue;
         }
-        let outcome = match case.contains("interpreter.run_parallel") {
+        let outcome = match is_parallel {
             true => catch_panic(|| run_parallel(case, backend)),
             false => checks::run_text(case, backend, strictness),
         };
         let name = format!("{} #{index}", path.display());
         match outcome {
             Ok(0) => tally.record(name, Err("no check ran".into())),
-            Err(failure) if is_refused_on_purpose(case, &failure) => tally.skipped += 1,
             outcome => tally.record(name, outcome.map(drop)),
         }
     }
-}
-
-fn is_refused_on_purpose(case: &str, failure: &Failure) -> bool {
-    failure.downcast_ref::<pjrt_cpu::Error>().is_some_and(|error| error.kind() == ErrorKind::Unimplemented)
-        && UNIMPLEMENTED.iter().any(|mark| case.contains(mark))
 }
 
 /// Runs a case whose `main` starts one function on a grid of replicas and partitions.
 fn run_parallel(case: &str, backend: &Backend) -> Outcome<usize> {
     let (before, rest) = case.split_once("[[@").ok_or("it names no programs")?;
     let (grid, after) = rest.split_once("]]").ok_or("its list of programs has no end")?;
-    let function = grid.split([',', ']']).next().unwrap_or_default();
-    let (replicas, devices) = (grid.matches('[').count() + 1, grid.matches('@').count() + 1);
+    let functions: Vec<&str> = grid.split('@').map(|own| own.trim_end_matches([',', ']', '[', ' '])).collect();
+    let (function, replicas, devices) = (functions[0], grid.matches('[').count() + 1, functions.len());
     let text = format!("{before}0{after}");
+    if ["infeed", "outfeed", "send", "recv"].iter().any(|name| case.contains(&format!("stablehlo.{name}"))) {
+        return run_with_host(&text, &functions, backend);
+    }
     let module = on_each_partition(checks::read(&text, function)?.entry, devices / replicas)?;
     let program = Program::from(module).with_devices(replicas, devices / replicas)?;
+    run_main(&text, |operands, shapes| {
+        let shards = operands.iter().map(|operand| operand.with_shape(stacked(operand.shape(), 1)));
+        let results = backend.run_program(program.clone(), &shards.collect::<Result<Vec<_>, _>>()?)?;
+        Ok(results
+            .iter()
+            .zip(shapes)
+            .map(|(shard, shape)| shard.with_shape(shape.clone()))
+            .collect::<Result<_, _>>()?)
+    })
+}
 
+/// Runs the functions one after another, with a host that keeps what is sent until it is received.
+fn run_with_host(text: &str, functions: &[&str], backend: &Backend) -> Outcome<usize> {
+    let (host, mut fed) = (Arc::new(Mailboxes::default()), Vec::new());
+    let queued = text.split_once("infeed=[").and_then(|(_, rest)| rest.split_once(']')).map_or("", |own| own.0);
+    for name in queued.split('@').skip(1) {
+        fed.extend(pjrt_cpu_eval::evaluate(&checks::read(text, name.trim_end_matches([',', ' ']))?.entry, &[])?);
+    }
+    fed.iter().for_each(|literal| host.post(None, literal.bytes()));
+    let mut outfeeds = 0;
+    let count = run_main(text, |mut operands, _| {
+        let mut results = Vec::new();
+        for function in functions {
+            let module = checks::read(text, function)?;
+            let own = operands.split_off(..module.parameters.len()).ok_or("arguments are missing")?;
+            let arrays = own.iter().map(|own| Array::from_bytes(own.shape().clone(), own.bytes()));
+            let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+            for array in backend.compile(module.into())?.run_with_host(arrays, host.clone())? {
+                results.push(Literal::from_bytes(array.shape().clone(), array.bytes().to_vec())?);
+            }
+            // The interpreter only prints an outfeed. Here it must be the function's argument.
+            while let Some(bytes) = host.collect(None) {
+                outfeeds += usize::from(own.first().is_some_and(|first| first.bytes() == bytes));
+            }
+        }
+        Ok(results)
+    })?;
+    Ok(count + outfeeds)
+}
+
+/// Evaluates a `main` that starts processes and checks their results. Gives the number of checks.
+fn run_main(text: &str, mut start: impl FnMut(&[Literal], &[Shape]) -> Outcome<Vec<Literal>>) -> Outcome<usize> {
     let (mut values, mut count) = (Vec::<Vec<Literal>>::new(), 0);
-    for instruction in checks::read(&text, "main")?.entry.instructions() {
+    for instruction in checks::read(text, "main")?.entry.instructions() {
         let operands: Vec<_> =
             instruction.operands.iter().map(|v| values[v.instruction()][v.result()].clone()).collect();
         values.push(match &instruction.op {
@@ -82,13 +122,7 @@ fn run_parallel(case: &str, backend: &Backend) -> Outcome<usize> {
                 count += 1;
                 checks::verify(call, &operands, Strictness::AsStated).map(|()| Vec::new())?
             }
-            Op::CustomCall(_) => {
-                let shards = operands.iter().map(|operand| operand.with_shape(stacked(operand.shape(), 1)));
-                let results = backend.run_program(program.clone(), &shards.collect::<Result<Vec<_>, _>>()?)?;
-                let unstacked =
-                    results.iter().zip(&instruction.shapes).map(|(shard, shape)| shard.with_shape(shape.clone()));
-                unstacked.collect::<Result<_, _>>()?
-            }
+            Op::CustomCall(_) => start(&operands, &instruction.shapes)?,
             _ => pjrt_cpu_eval::evaluate_instruction(instruction, &operands.iter().collect::<Vec<_>>())?,
         });
     }

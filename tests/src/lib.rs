@@ -9,6 +9,7 @@ pub mod compile_time;
 pub mod corpus;
 pub mod differential;
 pub mod environment;
+pub mod host;
 pub mod memory;
 pub mod oracle;
 pub mod processes;

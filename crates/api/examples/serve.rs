@@ -1,8 +1,10 @@
 //! Serves a model that was exported from JAX: each line of numbers on standard input gets a line of results.
 //!
+//! The model's batch size is symbolic, so a line may hold any number of inputs.
+//!
 //! ```sh
 //! python examples/export_model.py circle.mlirbc
-//! printf '0 0.5\n1.2 1\n' | cargo run --release -p pjrt-cpu --example serve circle.mlirbc
+//! printf '0 0.5\n1.2 1  0 0  -3 0.1\n' | cargo run --release -p pjrt-cpu --example serve circle.mlirbc
 //! ```
 
 use std::error::Error;

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use pjrt_cpu_ir::ensure;
 
-use crate::{Array, Element, ElementType, Error, Result, Shape};
+use crate::{Array, Element, ElementType, Error, Port, Result, Shape};
 
 /// One input of a run, made with [`From`].
 ///
@@ -67,17 +67,42 @@ impl<'a> Argument<'a> {
         }
     }
 
+    /// Its shape. Where a slice meets a port with one dynamic axis, its length gives that size.
+    pub(crate) fn shape_for(&self, port: &Port) -> Result<Shape> {
+        let (claim, bytes) = self.claim()?;
+        let mut shape = Shape::new(claim.element, claim.dims.unwrap_or(&port.shape.dims));
+        match (claim.dims, &port.dynamic_axes[..]) {
+            (Some(_), _) | (None, []) => {}
+            (None, &[axis]) => {
+                shape.dims[axis] = 1;
+                ensure!(
+                    shape.bytes() > 0 && bytes.len().is_multiple_of(shape.bytes()),
+                    "{} bytes are no whole number of {shape}",
+                    bytes.len()
+                );
+                shape.dims[axis] = bytes.len() / shape.bytes();
+            }
+            (None, _) => return Err(Error::invalid("a slice cannot tell several dynamic sizes: pass an array")),
+        }
+        Ok(if port.shape.element == ElementType::Token { Shape::token() } else { shape })
+    }
+
     /// The bytes, if they suit a parameter of this shape.
     pub(crate) fn checked_bytes(&self, expected: &Shape) -> Result<&[u8]> {
-        let (claim, bytes) = match &self.0 {
+        let (claim, bytes) = self.claim()?;
+        claim.check(bytes.len(), expected)?;
+        Ok(bytes)
+    }
+
+    #[inline]
+    fn claim(&self) -> Result<(Claim<'_>, &[u8])> {
+        Ok(match &self.0 {
             Data::Borrowed(claim, bytes) => (*claim, *bytes),
             Data::Owned { array, has_dims } => {
                 (Claim { element: array.shape().element, dims: has_dims.then_some(&array.shape().dims) }, array.bytes())
             }
             Data::Spent => return Err(Error::invalid("it was donated to an earlier run")),
-        };
-        claim.check(bytes.len(), expected)?;
-        Ok(bytes)
+        })
     }
 }
 

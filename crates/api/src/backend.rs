@@ -11,7 +11,10 @@ use pjrt_cpu_target::Target;
 use crate::code::{compile_fused, plan_text};
 use crate::devices::Lowered;
 use crate::dump::Dump;
+use crate::dynamic::dynamic_signature;
+use crate::executable::Body;
 use crate::guard::with_room;
+use crate::layouts::{choose_layouts, laid_out};
 use crate::observer::Watcher;
 use crate::{Executable, Options, Port, Program, Result, Shape, devices};
 
@@ -74,7 +77,12 @@ impl Backend {
         self.options.apply_xla_flag(name, value).map(|()| self)
     }
 
-    /// Compiles a program.
+    pub(crate) fn without(mut self, pass: Pass) -> Self {
+        self.options.disabled_passes = self.options.disabled_passes.with(pass);
+        self
+    }
+
+    /// Compiles a program. One with dynamic shapes is compiled anew for each list of shapes that it is run on.
     pub fn compile(&self, program: impl Into<Program>) -> Result<Executable> {
         let program = program.into();
         with_room(|| self.run_pipeline(program))
@@ -91,7 +99,12 @@ impl Backend {
     fn run_pipeline(&self, program: Program) -> Result<Executable> {
         // The host's own mode must not change how constants are read and folded.
         let _mode = FloatMode::IEEE.enter();
-        let module = self.timed("read", || program.to_module())?;
+        let module = self.timed("read", || program.to_module());
+        if let Some(signature) = dynamic_signature(&program, &module) {
+            return Executable::dynamic(self, program, signature);
+        }
+        let mut module = module?;
+        choose_layouts(&mut module);
         let dump = Dump::new(self.options.dump_to.as_deref(), &module.name);
         dump.write("before_optimizations", || module.entry.abbreviated().to_string())?;
 
@@ -99,13 +112,14 @@ impl Backend {
         let passes = watcher.watch(self.plain_passes(self.target()));
         let (partitioned, lowered) = self.for_devices(&module, &program, &passes)?.unzip();
         let (computation, runners) = lowered.as_ref().map_or((&module.entry, 1), |own| (&own.computation, own.runners));
-        let optimized = self.optimize(computation, &passes)?;
+        let chosen = partitioned.map(|own| (own.parameters, own.results)).unwrap_or_default();
+        let mut parameters = ports(module.entry.parameter_shapes(), &module.parameters, &chosen.0, &program);
+        let results = ports(module.entry.result_shapes(), &module.results, &chosen.1, &program);
+        let laid_out = laid_out(computation, &parameters, &results, program.grid().count() / runners)?;
+        let optimized = self.optimize(laid_out.as_ref().unwrap_or(computation), &passes)?;
         let fused = pjrt_cpu_fusion::fuse(&optimized, &passes)?;
         dump.write("cpu_after_optimizations", || fused.abbreviated().to_string())?;
 
-        let chosen = partitioned.map(|own| (own.parameters, own.results)).unwrap_or_default();
-        let mut parameters = ports(module.entry.parameter_shapes(), &module.parameters, &chosen.0);
-        let results = ports(module.entry.result_shapes(), &module.results, &chosen.1);
         let mut donations = donations(&module, &parameters, &results, program.grid().count() / runners);
         for (port, asked) in parameters.iter_mut().zip(&module.parameters) {
             // As upstream, a client keeps an argument that no result can use.
@@ -125,7 +139,7 @@ impl Backend {
             name: module.name,
             parameters,
             results,
-            code,
+            body: Body::Static(Box::new(code)),
             devices,
             signature,
         })
@@ -198,14 +212,20 @@ impl Backend {
     }
 }
 
-fn ports<'a>(shapes: impl Iterator<Item = &'a Shape>, asked: &[pjrt_cpu_ir::Port], chosen: &[Sharding]) -> Vec<Port> {
+fn ports<'a>(
+    shapes: impl Iterator<Item = &'a Shape>,
+    asked: &[pjrt_cpu_ir::Port],
+    chosen: &[Sharding],
+    program: &Program,
+) -> Vec<Port> {
     let port = |(index, (shape, asked)): (usize, (&Shape, &pjrt_cpu_ir::Port))| {
         let sharding = chosen.get(index).cloned().unwrap_or(Sharding::Replicated);
         Port {
-            shape: sharding.shard_shape(shape),
-            sharding,
             memory_kind: asked.memory_kind.clone(),
             is_donated: asked.donation != Donation::None,
+            layout: asked.layout.clone().filter(|order| program.has_layouts && !order.iter().rev().is_sorted()),
+            size_of_axis: asked.size_of_axis,
+            ..Port::new(sharding.shard_shape(shape), sharding)
         }
     };
     shapes.zip(asked).enumerate().map(port).collect()

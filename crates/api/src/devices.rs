@@ -56,6 +56,11 @@ pub(crate) fn partitioned(module: &Module, program: &Program, passes: &PassManag
         return Ok(None);
     }
     inlined_size(&module.entry)?;
+    if module.is_partitioned {
+        let [parameters, results] =
+            [&module.parameters, &module.results].map(|own| vec![Sharding::Replicated; own.len()]);
+        return Ok(Some(Partitioned { computation: module.entry.clone(), parameters, results }));
+    }
     let (mut parameters, mut results) = Default::default();
     let computation = passes.run(Pass::Partition, || {
         let partitioned = as_stored(module.clone(), program)?;
@@ -128,7 +133,8 @@ pub(crate) fn lowered(
     passes: &PassManager,
 ) -> Result<Lowered> {
     inlined_size(&own.computation)?;
-    let merge = || if is_distributed { Ok(None) } else { merge_devices(&module.entry, own, grid) };
+    let merge =
+        || if is_distributed || module.is_partitioned { Ok(None) } else { merge_devices(&module.entry, own, grid) };
     if let Some(computation) = passes.try_run(Pass::MergeDevices, merge)? {
         return Ok(Lowered { computation, runners: 1 });
     }

@@ -90,7 +90,7 @@ impl Executable {
                 Stage::Routes => Ok(routes(&simplified(&passes)?, passes.target())),
                 Stage::Fused => Ok(fused(&passes)?.abbreviated().to_string()),
                 Stage::Kernels => self.each_kernel(&fused(&passes)?, |kernel| Ok(kernel.to_string())),
-                Stage::Plan => Ok(self.code.explain()),
+                Stage::Plan => Ok(self.code()?.explain()),
                 Stage::Assembly => self.each_kernel(&fused(&passes)?, |kernel| {
                     pjrt_cpu_jit::disassemble(kernel, self.backend.options().isa).map_err(crate::code::from_jit)
                 }),

@@ -46,10 +46,12 @@ mod code;
 mod cost;
 mod devices;
 mod dump;
+mod dynamic;
 mod element;
 mod executable;
 mod explain;
 mod guard;
+mod layouts;
 #[cfg(feature = "ndarray")]
 mod nd;
 mod observer;
@@ -75,6 +77,7 @@ pub use explain::Stage;
 pub use guard::catch_panic;
 pub use options::Options;
 pub use pjrt_cpu_ffi as ffi;
+pub use pjrt_cpu_ffi::{Host, Transfer};
 pub use pjrt_cpu_ir as ir;
 pub use pjrt_cpu_ir::{Builder, ElementType, Error, ErrorKind, Result, Shape};
 #[doc(hidden)]
@@ -86,5 +89,6 @@ pub use pjrt_cpu_passes::{Pass, PassSet};
 pub use pjrt_cpu_runtime::{Cancellation, MemoryStats, Profile, ProfileRow};
 #[doc(hidden)]
 pub use pjrt_cpu_runtime::{Outlook, Placement, ProfileCall};
+pub use pjrt_cpu_stablehlo::{Declared, Signature};
 pub use pjrt_cpu_target::Target;
 pub use program::{Format, MAX_DEVICES, Program};

@@ -20,6 +20,8 @@ pub struct Options {
     pub isa: Isa,
     /// Whether subnormal numbers count as zero. From `--xla_cpu_ftz` in `XLA_FLAGS`.
     pub flush_to_zero: bool,
+    /// For how many lists of argument shapes a dynamic program keeps its executables. The default is 64.
+    pub kept_specializations: usize,
     /// The optional passes that are skipped. From `--xla_disable_hlo_passes` in `XLA_FLAGS`.
     pub disabled_passes: PassSet,
     /// Whether a verifier follows every pass and the planning. It does in builds with debug assertions.
@@ -50,6 +52,7 @@ impl Default for Options {
             threads: default_thread_count(),
             isa: Isa::best(),
             flush_to_zero: false,
+            kept_specializations: 64,
             disabled_passes: PassSet::default(),
             verify_each_pass: cfg!(debug_assertions),
             tamper: None,

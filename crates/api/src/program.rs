@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use pjrt_cpu_ir::{Computation, Headroom, Module, ensure};
 use pjrt_cpu_partition::Grid;
-use pjrt_cpu_stablehlo::Options;
+use pjrt_cpu_stablehlo::{Options, Signature};
 
 use crate::devices::Choices;
 use crate::guard::with_room;
-use crate::{Error, ErrorKind, Partitioner, Result};
+use crate::{Error, ErrorKind, Partitioner, Result, Shape};
 
 /// The most devices that a program may be spread over.
 pub const MAX_DEVICES: usize = 4096;
@@ -70,6 +70,8 @@ pub struct Program {
     /// Whether it comes from a serialized executable. That must load even if it asks for a precision that is refused.
     pub(crate) was_compiled: bool,
     pub(crate) choices: Choices,
+    pub(crate) argument_shapes: Option<Vec<Shape>>,
+    pub(crate) has_layouts: bool,
 }
 
 impl Program {
@@ -102,6 +104,8 @@ impl Program {
             metadata: Vec::new(),
             was_compiled: false,
             choices: Choices::default(),
+            argument_shapes: None,
+            has_layouts: false,
         }
     }
 
@@ -113,6 +117,19 @@ impl Program {
             "{replicas} replicas of {partitions} partitions are not between 1 and {MAX_DEVICES} devices"
         );
         Ok(Self { replicas, partitions, ..self })
+    }
+
+    /// Fixes the sizes that the program leaves open, by the shapes of its whole arguments.
+    #[must_use]
+    pub fn with_argument_shapes(self, shapes: &[Shape]) -> Self {
+        Self { argument_shapes: Some(shapes.to_vec()), ..self }
+    }
+
+    /// Has the arguments and results lie in memory as the program asks. An [`Array`](crate::Array) does not know that.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_layouts(self) -> Self {
+        Self { has_layouts: true, ..self }
     }
 
     /// Attaches bytes of the caller's own, which a serialized executable keeps.
@@ -162,7 +179,8 @@ impl Program {
     pub fn to_module(&self) -> Result<Module> {
         with_room(|| match &self.source {
             Source::Written(format, bytes) => {
-                read(*format, bytes, &Options { settles_for_best: self.was_compiled, ..Options::default() })
+                let (settles_for_best, arguments) = (self.was_compiled, self.argument_shapes.clone());
+                read(*format, bytes, &Options { settles_for_best, arguments, ..Options::default() })
             }
             Source::Built(module) => {
                 let ports = (module.parameters.len(), module.results.len());
@@ -170,6 +188,15 @@ impl Program {
                 ensure!(ports == values, "the module must have one port for each parameter and each result");
                 Ok(Module::clone(module))
             }
+        })
+    }
+
+    /// What the program declares that it takes and gives. Unlike [`Program::to_module`], it allows dynamic shapes.
+    pub fn signature(&self) -> Result<Signature> {
+        let (format, bytes) = self.written()?;
+        with_room(|| match hlo_source(format, &bytes)? {
+            Some(source) => pjrt_cpu_hlo::signature(source),
+            None => pjrt_cpu_stablehlo::signature(&bytes, &Options::default()),
         })
     }
 
@@ -185,17 +212,28 @@ impl Program {
 }
 
 fn read(format: Format, bytes: &[u8], options: &Options) -> Result<Module> {
+    match hlo_source(format, bytes)? {
+        Some(source) => pjrt_cpu_hlo::read_with(source, options),
+        None if format == Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode_with(bytes, options),
+        None => pjrt_cpu_stablehlo::read_with(text(bytes)?.as_bytes(), options),
+    }
+}
+
+fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|error| Error::invalid(format!("the program is not text: {error}")))
+}
+
+/// Checks that a program can be read, and gives `None` if it is StableHLO.
+fn hlo_source(format: Format, bytes: &[u8]) -> Result<Option<pjrt_cpu_hlo::Source<'_>>> {
     ensure!(!bytes.trim_ascii().is_empty(), "the program is empty");
     // Constants are copied as they are decoded.
     Headroom::require(2 * bytes.len())?;
-    let text = || str::from_utf8(bytes).map_err(|error| Error::invalid(format!("the program is not text: {error}")));
-    match format {
-        Format::StableHloBytecode => pjrt_cpu_stablehlo::read_bytecode_with(bytes, options),
-        Format::StableHloText => pjrt_cpu_stablehlo::read_with(text()?.as_bytes(), options),
-        Format::HloProto => pjrt_cpu_hlo::read_with(pjrt_cpu_hlo::Source::Proto(bytes), options),
-        Format::HloProtoWithConfig => pjrt_cpu_hlo::read_with(pjrt_cpu_hlo::Source::ProtoWithConfig(bytes), options),
-        Format::HloText => pjrt_cpu_hlo::read_with(pjrt_cpu_hlo::Source::Text(text()?), options),
-    }
+    Ok(match format {
+        Format::StableHloBytecode | Format::StableHloText => None,
+        Format::HloProto => Some(pjrt_cpu_hlo::Source::Proto(bytes)),
+        Format::HloProtoWithConfig => Some(pjrt_cpu_hlo::Source::ProtoWithConfig(bytes)),
+        Format::HloText => Some(pjrt_cpu_hlo::Source::Text(text(bytes)?)),
+    })
 }
 
 impl std::fmt::Debug for Program {

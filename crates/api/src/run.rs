@@ -1,6 +1,8 @@
 //! Running an executable: checking arguments, and finding memory for results.
 
-use pjrt_cpu_ffi::UserData;
+use std::sync::Arc;
+
+use pjrt_cpu_ffi::{Host, UserData};
 use pjrt_cpu_ir::ensure;
 use pjrt_cpu_runtime::Memory;
 use smallvec::SmallVec;
@@ -30,6 +32,19 @@ impl Executable {
         unsafe { self.run_with_cancellation(&mut arguments, &UserData::new(), Some(cancellation)) }
     }
 
+    /// As [`Executable::run`], with a host for the program's `infeed`, `outfeed`, `send` and `recv`.
+    pub fn run_with_host<'a>(
+        &self,
+        arguments: impl IntoIterator<Item: Into<Argument<'a>>>,
+        host: Arc<dyn Host>,
+    ) -> Result<Vec<Array>> {
+        let (mut arguments, mut user_data): (List<Argument>, _) =
+            (arguments.into_iter().map(Into::into).collect(), UserData::new());
+        user_data.set_host(host);
+        // SAFETY: the user data has no values.
+        unsafe { self.run_with(&mut arguments, &user_data) }
+    }
+
     /// Runs the program, and writes its results into the caller's memory.
     ///
     /// An output that the program also uses as working memory is written through a copy, unless it is aligned to 64
@@ -44,14 +59,17 @@ impl Executable {
     }
 
     fn write_outputs(&self, arguments: &[Argument], outputs: List<Output>) -> Result<()> {
-        let mut copies = Vec::new();
+        if self.is_dynamic() {
+            return self.specialize_for(arguments)?.write_outputs(arguments, outputs);
+        }
+        let (code, mut copies) = (self.code()?, Vec::new());
         let inputs = self.input_addresses(arguments, self.device_count(), &mut copies)?;
         let expected = self.results().len() * self.device_count();
         ensure!(outputs.len() == expected, "{} has {expected} results, but got {} outputs", self.name(), outputs.len());
         let (mut addresses, mut detours) = (List::new(), Vec::new());
         for (index, (output, shape)) in outputs.into_iter().zip(self.shapes(self.results())).enumerate() {
             let bytes = output.checked_bytes(shape).map_err(|error| error.context(format!("output {index}")))?;
-            if bytes.as_ptr().addr().is_multiple_of(self.code.result_alignment(index % self.code_ports().1)) {
+            if bytes.as_ptr().addr().is_multiple_of(code.result_alignment(index % self.code_ports(code).1)) {
                 addresses.push(bytes.as_mut_ptr());
             } else {
                 let aligned = Memory::new(bytes.len())?;
@@ -105,16 +123,20 @@ impl Executable {
         user_data: &UserData,
         cancellation: Option<&Cancellation>,
     ) -> Result<Vec<Array>> {
-        let (mut copies, devices) = (Vec::new(), placement.devices.len());
+        if self.is_dynamic() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_dynamic(arguments, user_data, cancellation) };
+        }
+        let (code, mut copies, devices) = (self.code()?, Vec::new(), placement.devices.len());
         let inputs = self.input_addresses(arguments, devices, &mut copies)?;
         let mut results = Vec::with_capacity(self.results().len() * devices);
         let mut reused = List::new();
-        let (taken, given) = self.code_ports();
+        let (taken, given) = self.code_ports(code);
         for (place, shape) in self.shapes(self.results()).take(self.results().len() * devices).enumerate() {
             let (run, index) = if place < given { (0, place) } else { (place / given, place % given) };
             // A donor may have a narrower type than the result, and lie in a client's memory.
-            let is_aligned = |&donor: &usize| inputs[donor].addr().is_multiple_of(self.code.result_alignment(index));
-            let donor = self.code.donor(index).map(|donor| run * taken + donor).filter(is_aligned);
+            let is_aligned = |&donor: &usize| inputs[donor].addr().is_multiple_of(code.result_alignment(index));
+            let donor = code.donor(index).map(|donor| run * taken + donor).filter(is_aligned);
             let donated = donor.and_then(|donor| Some((donor, exclusive(&mut arguments[donor], inputs[donor])?)));
             results.push(match donated {
                 Some((donor, array)) => {
@@ -139,8 +161,8 @@ impl Executable {
     }
 
     /// How many arguments and results its code has: those of one device, or of all if they are merged.
-    fn code_ports(&self) -> (usize, usize) {
-        let devices = if self.code.devices() == 1 { self.device_count() } else { 1 };
+    fn code_ports(&self, code: &pjrt_cpu_runtime::Program) -> (usize, usize) {
+        let devices = if code.devices() == 1 { self.device_count() } else { 1 };
         (self.parameters().len() * devices, self.results().len() * devices)
     }
 
@@ -160,13 +182,14 @@ impl Executable {
         user_data: &UserData,
         cancellation: Option<&Cancellation>,
     ) -> Result<()> {
+        let code = self.code()?;
         // SAFETY: the caller's promise.
         unsafe {
-            if self.code.devices() == 1 {
-                return self.code.run(inputs, outputs, user_data, cancellation);
+            if code.devices() == 1 {
+                return code.run(inputs, outputs, user_data, cancellation);
             }
             let user_data = user_data.in_grid(self.program().replicas(), self.program().partitions());
-            self.code.run_on(placement, inputs, outputs, &user_data, cancellation)
+            code.run_on(placement, inputs, outputs, &user_data, cancellation)
         }
     }
 

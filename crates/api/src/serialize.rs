@@ -7,11 +7,11 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use crate::devices::Stored;
-use crate::{Answer, Error, Executable, Format, Program, Result};
+use crate::{Answer, ElementType, Error, Executable, Format, Program, Result, Shape};
 
 const MAGIC: &[u8] = b"pjrt-rust-cpu\0";
 /// Every version keeps a fixture in the tests, and stays readable.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const CHECKSUM_BYTES: usize = 32;
 /// A format is stored as its position here, so new ones go at the end.
 const FORMATS: [Format; 5] =
@@ -40,6 +40,45 @@ struct Contents {
     results: Vec<Tiling>,
     #[prost(message, repeated, tag = "10")]
     answers: Vec<StoredAnswer>,
+    /// From version 3 on, as is the field below. The arrays of an earlier executable stay row-major.
+    #[prost(bool, tag = "11")]
+    has_layouts: bool,
+    #[prost(message, optional, tag = "12")]
+    argument_shapes: Option<StoredShapes>,
+}
+
+#[derive(Message)]
+struct StoredShapes {
+    #[prost(message, repeated, tag = "1")]
+    shapes: Vec<StoredShape>,
+}
+
+#[derive(Message)]
+struct StoredShape {
+    #[prost(string, tag = "1")]
+    element: String,
+    #[prost(uint64, repeated, tag = "2")]
+    dims: Vec<u64>,
+}
+
+impl StoredShapes {
+    fn new(shapes: &[Shape]) -> Self {
+        let stored = |shape: &Shape| StoredShape {
+            element: shape.element.name().to_owned(),
+            dims: shape.dims.iter().map(|&size| size as u64).collect(),
+        };
+        Self { shapes: shapes.iter().map(stored).collect() }
+    }
+
+    fn shapes(self) -> Option<Vec<Shape>> {
+        let shape = |StoredShape { element, dims }| {
+            Some(Shape {
+                element: ElementType::from_name(&element)?,
+                dims: dims.into_iter().map(|size| size as usize).collect(),
+            })
+        };
+        self.shapes.into_iter().map(shape).collect()
+    }
 }
 
 /// A sharding. One with no partitions is replicated.
@@ -110,6 +149,8 @@ pub(crate) fn encode(executable: &Executable, flush_to_zero: bool) -> Result<Vec
         parameters: tilings(executable.parameters().iter().map(|port| &port.sharding)),
         results: tilings(executable.results().iter().map(|port| &port.sharding)),
         answers: answers.iter().map(stored).collect(),
+        has_layouts: program.has_layouts,
+        argument_shapes: program.argument_shapes.as_deref().map(StoredShapes::new),
     };
     let mut bytes = [MAGIC, &VERSION.to_le_bytes(), &contents.encode_to_vec()].concat();
     let checksum = Sha256::digest(&bytes);
@@ -131,7 +172,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Program, bool)> {
     let contents = Contents::decode(message).map_err(|_| damaged())?;
     let format = *FORMATS.get(contents.format as usize).ok_or_else(damaged)?;
     let mut program = Program::new(format, contents.source).with_metadata(contents.metadata);
-    program.was_compiled = true;
+    (program.was_compiled, program.has_layouts) = (true, contents.has_layouts);
+    program.argument_shapes = contents.argument_shapes.map(|own| own.shapes().ok_or_else(damaged)).transpose()?;
     program.choices.open_parameters = contents.open_parameters;
     program.choices.stored = match version {
         ..=1 => Stored::Version1,

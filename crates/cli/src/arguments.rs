@@ -76,6 +76,8 @@ pub enum Command {
     Explain {
         /// StableHLO as text or bytecode, or HLO as text or proto.
         program: PathBuf,
+        #[command(flatten)]
+        fitting: Fitting,
         /// Show this instead: read, simplified, routes, fused, kernels, plan, assembly, or the name of a pass.
         #[arg(long)]
         stage: Option<Stage>,
@@ -113,7 +115,23 @@ pub struct Job {
     #[arg(long, default_value_t = 0, conflicts_with = "inputs")]
     pub seed: u64,
     #[command(flatten)]
+    pub fitting: Fitting,
+    #[command(flatten)]
     pub target: Target,
+}
+
+/// What a program leaves to its caller.
+#[derive(Args, Clone, Copy)]
+pub struct Fitting {
+    /// The size of each dynamic dimension, where no input gives it [default: its bound, or else 1]
+    #[arg(long, value_name = "SIZE")]
+    pub dynamic_size: Option<usize>,
+    /// Run on so many replicas. The inputs and results are those of each device in turn.
+    #[arg(long, default_value_t = 1, value_name = "COUNT")]
+    pub replicas: usize,
+    /// Run on so many partitions, likewise.
+    #[arg(long, default_value_t = 1, value_name = "COUNT")]
+    pub partitions: usize,
 }
 
 #[derive(Args)]

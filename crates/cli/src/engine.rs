@@ -4,11 +4,11 @@ use std::error::Error;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use pjrt_cpu::ir::{Literal, Module};
-use pjrt_cpu::{Array, Backend, ElementType, Format, Options, Program, Shape};
+use pjrt_cpu::ir::Literal;
+use pjrt_cpu::{Array, Backend, ElementType, Format, Options, Program, Shape, Signature};
 use pjrt_loader::{Buffer, Client, HostArray, Plugin};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Fitting};
 use crate::failure::{Blame, Result, Status};
 use crate::progress::with_progress;
 
@@ -19,33 +19,42 @@ const BUILT_IN: &str = "pjrt-rust-cpu";
 /// A program file.
 pub struct Source {
     pub name: String,
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    pub program: Program,
+    pub signature: Signature,
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Source> {
+    pub fn read(path: &Path, fitting: Fitting) -> Result<Source> {
         let name = path.display().to_string();
-        Ok(Source { bytes: std::fs::read(path).blame(Status::BadProgram, &name)?, name })
+        let bytes = std::fs::read(path).blame(Status::BadProgram, &name)?;
+        Self::new(name, bytes, fitting)
     }
 
-    pub fn program(&self) -> Program {
-        Program::detect(self.bytes.clone())
+    pub fn new(name: String, bytes: Vec<u8>, fitting: Fitting) -> Result<Source> {
+        let program = Program::detect(bytes.clone()).with_devices(fitting.replicas, fitting.partitions);
+        let program = program.map_err(|error| Status::Usage.because(error))?;
+        Ok(Source { signature: program.signature().blame(Status::BadProgram, &name)?, name, bytes, program })
     }
 
-    pub fn module(&self) -> Result<Module> {
-        self.program().to_module().blame(Status::BadProgram, &self.name)
+    pub fn device_count(&self) -> usize {
+        self.program.replicas() * self.program.partitions()
     }
 
-    /// Plugins take neither HLO text nor a byte-order mark.
-    fn compile_on(&self, device: &pjrt_loader::Device) -> Fallible<pjrt_loader::Executable> {
+    /// Plugins take neither HLO text, nor a byte-order mark, nor open sizes.
+    fn compile_on(&self, device: &pjrt_loader::Device, shapes: &[Shape]) -> Fallible<pjrt_loader::Executable> {
+        if self.device_count() > 1 {
+            return Err("only the built-in backend runs a program on several devices".into());
+        }
         let rewritten;
+        let is_static = self.signature.parameters.iter().all(|own| own.dynamic_axes.is_empty());
         Ok(device.compile(match Format::detect(&self.bytes) {
-            Format::HloProto => pjrt_loader::Program::Hlo(&self.bytes),
-            Format::StableHloBytecode | Format::StableHloText => {
+            Format::HloProto if is_static => pjrt_loader::Program::Hlo(&self.bytes),
+            Format::StableHloBytecode | Format::StableHloText if is_static => {
                 pjrt_loader::Program::Mlir(self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes))
             }
             _ => {
-                rewritten = pjrt_cpu_stablehlo::write(&self.program().to_module()?)?;
+                rewritten = pjrt_cpu_stablehlo::write(&self.program.clone().with_argument_shapes(shapes).to_module()?)?;
                 pjrt_loader::Program::Mlir(rewritten.as_bytes())
             }
         })?)
@@ -87,10 +96,14 @@ impl Engine {
         let culprit = format!("{} on {}", source.name, self.name());
         with_progress(&format!("compiling {culprit}"), || {
             let (start, compile_time);
+            let shapes: Vec<Shape> = arguments.iter().map(|own| own.shape().clone()).collect();
             let loaded = match self {
                 Engine::BuiltIn(backend) => {
                     start = Instant::now();
-                    let executable = backend.compile(source.program()).blame(Status::BadProgram, &culprit)?;
+                    let executable = backend.compile(source.program.clone()).blame(Status::BadProgram, &culprit)?;
+                    if executable.is_dynamic() {
+                        executable.specialize(&shapes).blame(Status::BadProgram, &culprit)?;
+                    }
                     compile_time = start.elapsed();
                     let arrays =
                         arguments.iter().map(|literal| Array::from_bytes(literal.shape().clone(), literal.bytes()));
@@ -100,7 +113,7 @@ impl Engine {
                 Engine::Plugin { client, name } => {
                     let device = client.default_device().blame(Status::NoPlugin, name)?;
                     start = Instant::now();
-                    let executable = source.compile_on(&device).blame(Status::BadProgram, &culprit)?;
+                    let executable = source.compile_on(&device, &shapes).blame(Status::BadProgram, &culprit)?;
                     compile_time = start.elapsed();
                     let buffers = arguments.iter().map(|literal| Ok(device.upload(&to_host(literal)?)?));
                     Loaded::Plugin(executable, buffers.collect::<Fallible<_>>().blame(Status::RunFailed, &culprit)?)

@@ -189,3 +189,61 @@ fn running_out_of_memory_at_any_stage_is_an_error() {
         assert!(enough.is_some_and(|megabytes| megabytes > 60), "{enough:?}");
     }
 }
+
+#[test]
+fn an_exported_model_with_a_symbolic_batch_takes_any() {
+    let folder = Folder::with_program("");
+    folder.numpy(
+        "import os; os.environ['PJRT_RUST_CPU'] = '0'
+import jax
+rng = np.random.default_rng(0)
+w = rng.normal(size=(5, 3)).astype('f')
+model = jax.jit(lambda x: jax.nn.softmax(x @ w) - x.mean(0)[:3])
+batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape('b, 5'), 'float32')
+open('program', 'wb').write(jax.export.export(model)(batch).mlir_module_serialized)
+for rows in 0, 1, 7, 1000:
+    np.save(f'x{rows}', x := rng.normal(size=(rows, 5)).astype('f'))
+    np.save(f'expected{rows}', model(x))",
+    );
+    for rows in [1, 7, 1000] {
+        folder.json(&format!("run program x{rows}.npy -o y{rows}.npy"), 0);
+        folder.numpy(&format!(
+            "np.testing.assert_allclose(np.load('y{rows}.npy'), np.load('expected{rows}.npy'), atol=1e-6, strict=True)"
+        ));
+    }
+    folder.fails("run program x0.npy", 3, "Expected value >= 1 for dimension variable 'b'");
+    folder.fails("run program y7.npy", 4, "holds f32[7,3], but parameter 0 is f32[?,5]");
+    assert_eq!(folder.json("explain program --dynamic-size 9", 0)["results"], json!(["f32[9,3]"]));
+    folder.json("compare program --dynamic-size 9 --seconds 0", 0);
+}
+
+/// Has XLA dump a sharded program with manual regions, and saves each device's argument and results.
+const DUMP: &str = "import os
+flags = 'force_host_platform_device_count=4 dump_to=. dump_hlo_as_text dump_hlo_as_proto dump_large_constants'
+os.environ.update(PJRT_RUST_CPU='0', XLA_FLAGS=' '.join('--xla_' + flag for flag in flags.split()))
+import jax
+from jax import P, lax
+mesh = jax.sharding.Mesh(np.array(jax.devices()).reshape(2, 2), ('x', 'y'))
+def sharded(a):
+    swap = lambda v: (lax.psum(v, 'y'), lax.all_to_all(v, 'x', 0, 1, tiled=True) * lax.axis_index('y'))
+    b, c = jax.shard_map(swap, mesh=mesh, in_specs=P('x', 'y'), out_specs=(P('x'), P('x', 'y')))(a @ a.T)
+    return b, jax.shard_map(lambda v: lax.psum(v, 'x'), mesh=mesh, in_specs=P('x'), out_specs=P(), axis_names={'x'})(c)
+x = jax.device_put(np.arange(64, dtype='f').reshape(8, 8), jax.NamedSharding(mesh, P('x', 'y')))
+results = jax.jit(sharded, out_shardings=jax.NamedSharding(mesh, P('y', 'x')))(x)
+for device in range(4):
+    np.save(f'x{device}', x.addressable_data(device))
+import glob, json
+values = [own.addressable_data(device).ravel().tolist() for device in range(4) for own in results]
+print(json.dumps([glob.glob('*sharded*optimizations.txt') + glob.glob('*sharded*optimizations.hlo.pb'), values]))";
+
+#[test]
+fn every_dump_of_a_sharded_program_gives_each_devices_results() {
+    let folder = Folder::with_program("");
+    let (dumps, expected): (Vec<String>, Vec<Value>) = serde_json::from_str(&folder.numpy(DUMP)).unwrap();
+    assert_eq!(dumps.len(), 4, "text and proto, before and after optimization");
+    for dump in dumps {
+        let report = folder.json(&format!("run {dump} x0.npy x1.npy x2.npy x3.npy --partitions 4"), 0);
+        let values: Vec<_> = report["results"].as_array().unwrap().iter().map(|own| own["values"].clone()).collect();
+        assert_eq!(values, expected, "{dump}");
+    }
+}

@@ -1,12 +1,12 @@
 //! What handlers can reach while they run.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use pjrt_c_api::XLA_FFI_ExecutionStage as Stage;
 use pjrt_cpu_kernels_base::Threads;
 
-use crate::Deleter;
+use crate::{Deleter, Host};
 
 /// What a client passes to the handlers of one run: values by type id, which it keeps alive, and the devices' numbers.
 #[derive(Clone, Debug, Default)]
@@ -15,12 +15,23 @@ pub struct UserData {
     device_ordinals: Vec<i32>,
     /// The replicas and the partitions, if there are several devices.
     grid: Option<(usize, usize)>,
+    host: Option<Arc<dyn Host>>,
 }
 
 impl UserData {
     /// No values.
     pub const fn new() -> UserData {
-        UserData { values: Vec::new(), device_ordinals: Vec::new(), grid: None }
+        UserData { values: Vec::new(), device_ordinals: Vec::new(), grid: None, host: None }
+    }
+
+    /// Says who serves the program's `infeed`, `outfeed`, `send` and `recv`.
+    pub fn set_host(&mut self, host: Arc<dyn Host>) {
+        self.host = Some(host);
+    }
+
+    /// What [`UserData::set_host`] was given.
+    pub fn host(&self) -> Option<&dyn Host> {
+        self.host.as_deref()
     }
 
     /// Adds a value, in the place of any earlier one of its type.
@@ -39,7 +50,7 @@ impl UserData {
 
     /// The same values, for a run on the devices with these ordinals, in the order of the program's devices.
     pub fn on_devices(&self, ordinals: impl IntoIterator<Item = i32>) -> UserData {
-        UserData { values: self.values.clone(), device_ordinals: ordinals.into_iter().collect(), grid: self.grid }
+        UserData { device_ordinals: ordinals.into_iter().collect(), ..self.clone() }
     }
 
     /// The same, for a program with so many replicas and partitions.

@@ -21,8 +21,9 @@ mod proto;
 mod text;
 mod translate;
 
+use hlo_proto::HloModuleProto;
 use pjrt_cpu_ir::{Error, Module, Result};
-use pjrt_cpu_stablehlo::Options;
+use pjrt_cpu_stablehlo::{Options, Signature};
 
 /// A module in one of HLO's forms.
 #[derive(Clone, Copy, Debug)]
@@ -52,18 +53,26 @@ pub fn read_text(text: &str) -> Result<Module> {
 
 /// Reads any form, with options. The entry is always the module's own.
 pub fn read_with(source: Source, options: &Options) -> Result<Module> {
+    let (module, text) = parse(source)?;
+    translate::module(&module, text, options)
+}
+
+/// What a module takes and gives, even if its shapes are dynamic.
+pub fn signature(source: Source) -> Result<Signature> {
+    let (module, text) = parse(source)?;
+    translate::signature(&module, text)
+}
+
+fn parse(source: Source<'_>) -> Result<(HloModuleProto, Option<&str>)> {
     let no_module = || Error::invalid("malformed HloModuleProtoWithConfig: it holds no module");
-    let (module, text) = match source {
+    let (mut module, text) = match source {
         Source::Proto(bytes) => (proto::decode(proto::wrapped_module(bytes).unwrap_or(bytes))?, None),
         Source::ProtoWithConfig(bytes) => (proto::decode(proto::wrapped_module(bytes).ok_or_else(no_module)?)?, None),
         Source::Text(text) => (text::parse(text)?, Some(text)),
     };
-    translate::module(module, text, options)
+    translate::normalize(&mut module);
+    Ok((module, text))
 }
 
 /// The most instructions in a module.
 const MAX_INSTRUCTIONS: usize = 1 << 22;
-
-fn already_partitioned() -> Error {
-    Error::unimplemented("the module is already partitioned over devices: give the one from before optimizations")
-}

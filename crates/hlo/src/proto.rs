@@ -5,7 +5,7 @@ use pjrt_cpu_ir::{Error, Headroom, Result, ensure};
 use pjrt_cpu_stablehlo::limits;
 use prost::Message;
 
-use crate::{MAX_INSTRUCTIONS, already_partitioned};
+use crate::MAX_INSTRUCTIONS;
 
 /// The most bytes that protocol buffers allow in a message.
 const MAX_BYTES: usize = 1 << 31;
@@ -48,9 +48,5 @@ pub fn decode(bytes: &[u8]) -> Result<HloModuleProto> {
     limits::check("the number of instructions", count, MAX_INSTRUCTIONS)?;
     ensure!(count <= bytes.len() / SMALLEST_INSTRUCTION, "malformed HloModuleProto: its instructions are empty");
     Headroom::default().take(count * size_of::<HloInstructionProto>())?;
-    let module = HloModuleProto::decode(bytes).map_err(malformed)?;
-    if module.spmd_output_sharding.is_some() || !module.spmd_parameters_shardings.is_empty() {
-        return Err(already_partitioned());
-    }
-    Ok(module)
+    HloModuleProto::decode(bytes).map_err(malformed)
 }

@@ -44,6 +44,12 @@ impl CustomCall {
     /// The target of JAX's `custom_partitioning`. Only the client knows what it computes.
     pub const PARTITIONED_BY_CLIENT: &str = "CustomSPMDPartitioning";
 
+    /// The target of `outfeed` and, with the attribute `channel`, of `send`. It takes arrays and a token.
+    pub const TO_HOST: &str = "pjrt_rust_cpu.to_host";
+
+    /// The target of `infeed` and, with the attribute `channel`, of `recv`. It gives arrays and a token.
+    pub const FROM_HOST: &str = "pjrt_rust_cpu.from_host";
+
     /// The typed attribute with this name.
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)

@@ -25,8 +25,12 @@ pub struct Port {
     pub memory_kind: Option<String>,
     /// The minor-to-major order that it asks for.
     pub layout: Option<Dims>,
+    /// Whether it leaves that order to the backend.
+    pub has_open_layout: bool,
     /// Whether a parameter is donated.
     pub donation: Donation,
+    /// If a result only holds the true size of a bounded axis of the last array before it, that axis.
+    pub size_of_axis: Option<usize>,
 }
 
 /// A program as a reader delivers it.
@@ -42,6 +46,8 @@ pub struct Module {
     pub results: Vec<Port>,
     /// The meshes by whose axes its shardings were written. Those that the backend chooses keep to them.
     pub meshes: Vec<MeshAxes>,
+    /// Whether `entry` is already the program of one partition, with its own shapes and its collectives.
+    pub is_partitioned: bool,
 }
 
 impl Module {
@@ -49,6 +55,6 @@ impl Module {
     pub fn new(name: impl Into<String>, entry: Computation) -> Self {
         let parameters = vec![Port::default(); entry.parameters().len()];
         let results = vec![Port::default(); entry.results().len()];
-        Self { name: name.into(), entry, parameters, results, meshes: Vec::new() }
+        Self { name: name.into(), entry, parameters, results, meshes: Vec::new(), is_partitioned: false }
     }
 }

@@ -184,6 +184,16 @@ pub unsafe extern "C" fn release<H: Handle>(handle: *mut H) {
     }
 }
 
+/// The object behind a handle that [`give`] has made.
+///
+/// # Safety
+///
+/// The handle is null, or is given up by this call.
+pub unsafe fn take<H: Handle>(handle: *mut H) -> Result<H::Object> {
+    // SAFETY: the caller's promise.
+    unsafe { borrow(handle).map(|_| *Box::from_raw(handle.cast::<H::Object>())) }
+}
+
 /// A C array, which may be null if it is empty.
 ///
 /// # Safety

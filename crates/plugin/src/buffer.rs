@@ -9,12 +9,15 @@ use pjrt_cpu::{Array, Error, Result, Shape};
 
 use crate::boundary::{give, lend};
 use crate::device::Memory;
+use crate::layout::Layout;
 use crate::promise::Content;
-use crate::shape::{buffer_type, expect_row_major, lend_dims, read_shape, row_major};
+use crate::shape::{buffer_type, lend_dims, read_shape};
 use crate::{dispatch, event};
 
 pub struct Buffer {
     pub shape: Shape,
+    /// The order of its array's bytes.
+    pub layout: Layout,
     pub memory: &'static Memory,
     /// Whether it lies in memory that the host still has, and no queued run has read it yet.
     is_new_view: AtomicBool,
@@ -51,24 +54,22 @@ fn deleted() -> Error {
 }
 
 impl Buffer {
+    pub fn new(shape: Shape, layout: Layout, content: Content, memory: &'static Memory) -> Self {
+        let state = Mutex::new(State { content: Some(content), is_deleted: false, external_references: 0 });
+        Buffer { shape, layout, memory, is_new_view: false.into(), state }
+    }
+
     /// A handle for the caller to destroy.
-    pub fn give(array: Array, memory: &'static Memory) -> *mut PJRT_Buffer {
-        Self::give_content(array.shape().clone(), Content::Ready(array), memory)
+    pub fn give(array: Array, layout: Layout, memory: &'static Memory) -> *mut PJRT_Buffer {
+        give(Self::new(array.shape().clone(), layout, Content::Ready(array), memory))
     }
 
     /// As [`Buffer::give`], for an array in the host's memory.
-    pub fn give_view(array: Array, memory: &'static Memory) -> *mut PJRT_Buffer {
-        give(Buffer { is_new_view: true.into(), ..Self::new(array.shape().clone(), Content::Ready(array), memory) })
-    }
-
-    /// As [`Buffer::give`], for an array that may not be there yet.
-    pub fn give_content(shape: Shape, content: Content, memory: &'static Memory) -> *mut PJRT_Buffer {
-        give(Self::new(shape, content, memory))
-    }
-
-    fn new(shape: Shape, content: Content, memory: &'static Memory) -> Self {
-        let state = Mutex::new(State { content: Some(content), is_deleted: false, external_references: 0 });
-        Buffer { shape, memory, is_new_view: false.into(), state }
+    pub fn give_view(array: Array, layout: Layout, memory: &'static Memory) -> *mut PJRT_Buffer {
+        give(Buffer {
+            is_new_view: true.into(),
+            ..Self::new(array.shape().clone(), layout, Content::Ready(array), memory)
+        })
     }
 
     /// Whether it is a view of the host's memory, the first time that this is asked.
@@ -140,7 +141,7 @@ getter!(PJRT_Buffer_OnDeviceSizeInBytes_Args.buffer, |buffer, args| {
 });
 
 getter!(PJRT_Buffer_GetMemoryLayout_Args.buffer, |buffer, args| {
-    let order = row_major(buffer.shape.rank());
+    let order = buffer.layout.minor_to_major(buffer.shape.rank());
     let tiled = PJRT_Buffer_MemoryLayout_Tiled {
         minor_to_major: order.as_ptr(),
         minor_to_major_size: order.len(),
@@ -197,8 +198,8 @@ method!(PJRT_Buffer_Bitcast_Args.buffer, |buffer, args| {
     // SAFETY: the contract.
     let shape = unsafe { read_shape(args.element_type, args.dims, args.num_dims) }?;
     // SAFETY: the contract.
-    unsafe { expect_row_major(&shape, args.device_layout) }?;
-    args.out_buffer = Buffer::give(buffer.array()?.with_shape(shape)?, buffer.memory);
+    let layout = unsafe { Layout::read(&shape, args.device_layout) }?;
+    args.out_buffer = Buffer::give(buffer.array()?.with_shape(shape)?, layout, buffer.memory);
     buffer.delete();
     Ok(())
 });

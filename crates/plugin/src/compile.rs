@@ -17,6 +17,7 @@ use crate::device::Device;
 use crate::dispatch::Settings;
 use crate::executable::Compiled;
 use crate::partitioner;
+use crate::sharded::Sharded;
 use crate::string::{Terminated, give_bytes};
 
 /// A compiled program on its devices.
@@ -30,6 +31,7 @@ pub struct Loaded {
     /// If its runs exchange anything with other processes.
     pub route: Option<(Arc<Cluster>, Arc<Route>)>,
     pub settings: Settings,
+    pub sharded: Sharded,
     logical_ids: Vec<PJRT_LogicalDeviceIds>,
     is_deleted: AtomicBool,
 }
@@ -59,7 +61,40 @@ impl Loaded {
             (cluster, Arc::new(Route::new(homes, signature, executable.name())))
         });
         let (settings, is_deleted) = (client.settings, AtomicBool::new(false));
-        Ok(give(Self { compiled, devices, local_devices, numbers, route, settings, logical_ids, is_deleted }))
+        Ok(give(Self {
+            compiled,
+            devices,
+            local_devices,
+            numbers,
+            route,
+            settings,
+            sharded: Sharded::default(),
+            logical_ids,
+            is_deleted,
+        }))
+    }
+
+    /// Where a device is among the local ones.
+    pub fn place_of(&self, device: &Device) -> Result<usize> {
+        let place = self.local_devices.iter().position(|own| own.id == device.id);
+        place.ok_or_else(|| {
+            Error::invalid(format!("device {} is not among the executable's in this process", device.id))
+        })
+    }
+
+    /// What runs this code on one of the local devices.
+    pub fn only(&self, place: usize, compiled: Arc<Compiled>) -> Self {
+        Self {
+            compiled,
+            devices: self.devices.clone(),
+            local_devices: vec![self.local_devices[place]],
+            numbers: [self.numbers[place]].into(),
+            route: None,
+            settings: self.settings,
+            sharded: Sharded::default(),
+            logical_ids: Vec::new(),
+            is_deleted: false.into(),
+        }
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -91,6 +126,10 @@ fn as_text(value: OptionOverrideProto) -> String {
     let OptionOverrideProto { string_field, bool_field, int_field, double_field } = value;
     let number = int_field.map(|int| int.to_string()).or(double_field.map(|double| double.to_string()));
     string_field.or(bool_field.map(|flag| flag.to_string())).or(number).unwrap_or_default()
+}
+
+fn with_flags(backend: &Backend, flags: impl IntoIterator<Item = (String, OptionOverrideProto)>) -> Result<Backend> {
+    flags.into_iter().try_fold(backend.clone(), |backend, (name, value)| backend.with_xla_flag(&name, &as_text(value)))
 }
 
 fn assigned_devices(
@@ -153,13 +192,14 @@ unsafe fn compile(
         )
     };
     let CompileOptionsProto { executable_build_options, env_option_overrides, .. } = decode_options(options)?;
-    let apply = |backend: Backend, (name, value): (String, _)| backend.with_xla_flag(&name, &as_text(value));
-    let backend = env_option_overrides.into_iter().try_fold(backend.clone(), apply)?;
+    let backend = with_flags(backend, env_option_overrides)?;
     let build = executable_build_options.unwrap_or_default();
     let (replicas, partitions) = (build.num_replicas.max(1) as usize, build.num_partitions.max(1) as usize);
     let program = Program::new(format_of(format, code)?, code).with_devices(replicas, partitions)?;
     let program = program.with_open_parameters(build.allow_spmd_sharding_propagation_to_parameters);
-    Compiled::new(backend.compile(program.with_partitioner(partitioner::partition).with_metadata(options))?)
+    Compiled::new(
+        backend.compile(program.with_partitioner(partitioner::partition).with_metadata(options).with_layouts())?,
+    )
 }
 
 method!(PJRT_Client_Compile_Args.client, |client, args| {
@@ -197,7 +237,8 @@ method!(
                 bytes(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size)?,
             )
         };
-        args.loaded_executable = Loaded::give(client, Compiled::new(client.backend.load(serialized)?)?, options)?;
+        let backend = with_flags(&client.backend, decode_options(options)?.env_option_overrides)?;
+        args.loaded_executable = Loaded::give(client, Compiled::new(backend.load(serialized)?)?, options)?;
         Ok(())
     }
 );

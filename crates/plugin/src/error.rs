@@ -56,6 +56,17 @@ pub fn with_code(code: PJRT_Error_Code, message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Foreign(code.0 as i32), message)
 }
 
+/// What a client reports by a code and a message.
+///
+/// # Safety
+///
+/// The message has so many bytes.
+pub unsafe fn outcome_of(code: PJRT_Error_Code, message: *const c_char, size: usize) -> Result<(), Error> {
+    // SAFETY: the caller's promise.
+    let message = || unsafe { crate::boundary::text(message, size) };
+    if code == PJRT_Error_Code::OK { Ok(()) } else { Err(with_code(code, message()?)) }
+}
+
 fn code(error: &Error) -> PJRT_Error_Code {
     match error.kind() {
         ErrorKind::InvalidArgument => PJRT_Error_Code::INVALID_ARGUMENT,

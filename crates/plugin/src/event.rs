@@ -6,9 +6,9 @@ use std::sync::Arc;
 use pjrt_c_api::*;
 use pjrt_cpu::{Error, Result};
 
-use crate::boundary::{Shared, give, lend, release, text};
+use crate::boundary::{Shared, give, lend, release};
 use crate::dispatch;
-use crate::error::{export, with_code};
+use crate::error::{export, outcome_of, with_code};
 use crate::promise::Promise;
 
 /// `None` has succeeded already.
@@ -61,11 +61,8 @@ function!(PJRT_Event_Create_Args, |args| {
 });
 
 method!(PJRT_Event_Set_Args.event, |event, args| {
-    let outcome = match args.error_code {
-        PJRT_Error_Code::OK => Ok(()),
-        // SAFETY: the contract.
-        code => Err(with_code(code, unsafe { text(args.error_message, args.error_message_size) }?)),
-    };
+    // SAFETY: the contract.
+    let outcome = unsafe { outcome_of(args.error_code, args.error_message, args.error_message_size) };
     // A callback or a waiter may destroy the event, so keep the promise alive.
     if event.0.clone().is_some_and(|promise| promise.settle(outcome)) {
         return Ok(());

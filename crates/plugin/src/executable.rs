@@ -10,6 +10,7 @@ use crate::boundary::{Shared, list_mut};
 use crate::device::{MEMORY_KINDS, memory_kind};
 use crate::dispatch::History;
 use crate::extension::layouts::Layouts;
+use crate::layout::Layout;
 use crate::shape::buffer_type;
 use crate::string::{Span, Strings, Terminated, give_bytes, span};
 use crate::value;
@@ -39,14 +40,21 @@ pub struct Ports {
     pub memory_kinds: Vec<usize>,
     memory_kind_names: Strings,
     pub shardings: OnceLock<Strings>,
-    pub layouts: OnceLock<Layouts>,
+    pub layouts: Vec<Layout>,
+    pub layout_handles: OnceLock<Layouts>,
 }
 
 impl Ports {
     fn new(ports: &[Port]) -> Result<Self> {
         let kinds = ports.iter().map(|port| memory_kind(port.memory_kind.as_deref())).collect::<Result<Vec<_>>>()?;
         let memory_kind_names = kinds.iter().map(|&kind| MEMORY_KINDS[kind].to_bytes().into()).collect();
-        Ok(Self { memory_kinds: kinds, memory_kind_names, shardings: OnceLock::new(), layouts: OnceLock::new() })
+        Ok(Self {
+            memory_kinds: kinds,
+            memory_kind_names,
+            shardings: OnceLock::new(),
+            layouts: ports.iter().map(Layout::of).collect(),
+            layout_handles: OnceLock::new(),
+        })
     }
 }
 
@@ -56,6 +64,11 @@ fn cached<T>(cell: &OnceLock<Result<T>>, compute: impl FnOnce() -> Result<T>) ->
 
 impl Compiled {
     pub fn new(executable: Executable) -> Result<Arc<Self>> {
+        if executable.is_dynamic() {
+            return Err(Error::unimplemented(
+                "the program's arguments or results have dynamic shapes: use the Rust API",
+            ));
+        }
         let shapes = || executable.results().iter().map(|port| &port.shape);
         Ok(Arc::new(Self {
             history: Arc::default(),

@@ -1,5 +1,7 @@
 //! Running a loaded executable on buffers.
 
+use std::sync::Arc;
+
 use pjrt_c_api::*;
 use pjrt_cpu::ffi::UserData;
 use pjrt_cpu::ir::ensure;
@@ -10,8 +12,12 @@ use crate::buffer::Buffer;
 use crate::compile::Loaded;
 use crate::device::Device;
 use crate::dispatch::{Call, List, Results};
+use crate::executable::Ports;
+use crate::host_callbacks::Callbacks;
+use crate::layout::Layout;
 use crate::promise::{Content, Future, Promise};
-use crate::{event, interpreter};
+use crate::transfer::copy_in_layout;
+use crate::{event, interpreter, sharded};
 
 /// The largest array in the host's memory that a queued run takes a copy of.
 const LARGEST_SNAPSHOT: usize = 64 << 20;
@@ -30,6 +36,8 @@ struct Input<'a> {
     /// Among the arguments of its device.
     position: usize,
     is_donated: bool,
+    /// The layout that the program takes it in, if that puts its elements in other places than the buffer does.
+    conversion: Option<Layout>,
 }
 
 method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
@@ -39,6 +47,9 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         let options = if args.options.is_null() { Versioned::new() } else { read_known(args.options) };
         (options, (!args.execute_device.is_null()).then(|| borrow(args.execute_device)).transpose()?)
     };
+    let shard = chosen.filter(|_| loaded.devices.len() > 1);
+    let alone = shard.map(|device| sharded::alone(loaded, device)).transpose()?.flatten();
+    let (loaded, joining) = (alone.as_ref().unwrap_or(loaded), shard.filter(|_| alone.is_none()));
     let devices = devices(loaded, &chosen, args.num_devices)?;
     // A process may own none of a program's devices.
     let Some(first_device) = devices.first() else { return Ok(()) };
@@ -49,19 +60,35 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         let inputs = read_inputs(loaded, devices, args, kept)?;
         let output_lists = output_lists(loaded, args)?;
         let user_data = if options.context.is_null() { &no_user_data } else { borrow(options.context)? };
-        let all = if chosen.is_some() { devices } else { &loaded.devices };
+        let all = if loaded.devices.len() > 1 { &loaded.devices } else { devices };
         let ordinals = || all.iter().map(|device| device.local_number.map_or(-1, |own| own as i32));
-        let moved = ordinals().ne(0..all.len() as i32).then(|| user_data.on_devices(ordinals()));
-        let results = run(loaded, first_device, &inputs, moved.as_ref().unwrap_or(user_data))?;
+        let mut changed = ordinals().ne(0..all.len() as i32).then(|| user_data.on_devices(ordinals()));
+        let results = if let Some(device) = joining {
+            let (place, mut arguments) = (loaded.place_of(device)?, List::new());
+            loaded.compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
+            take_arguments(&inputs, &mut arguments)?;
+            inputs.iter().zip(&mut arguments).try_for_each(|(input, argument)| snapshot(input, argument))?;
+            let add_callbacks = |callbacks: &mut Callbacks| callbacks.add(&options, &loaded.numbers[place..=place]);
+            sharded::join(loaded, place, arguments, changed.as_ref().unwrap_or(user_data), add_callbacks)?
+        } else {
+            if options.num_send_ops > 0 || options.num_recv_ops > 0 {
+                let mut callbacks = Callbacks::default();
+                callbacks.add(&options, &loaded.numbers)?;
+                changed.get_or_insert_with(|| user_data.clone()).set_host(Arc::new(callbacks));
+            }
+            run(loaded, first_device, &inputs, changed.as_ref().unwrap_or(user_data))?
+        };
         let (mut arrays, mut futures, promise) = match results {
             Results::Ready(arrays) => (arrays.into_iter(), Vec::new().into_iter(), None),
             Results::Later(promise, futures) => (Vec::new().into_iter(), futures.into_iter(), Some(promise)),
         };
-        let (ports, kinds) = (loaded.compiled.executable.results(), &loaded.compiled.results.memory_kinds);
+        let (ports, Ports { memory_kinds, layouts, .. }) =
+            (loaded.compiled.executable.results(), &loaded.compiled.results);
         for (&outputs, device) in output_lists.iter().zip(devices) {
             let contents = arrays.by_ref().map(Content::Ready).chain(futures.by_ref().map(Content::Later));
-            for (position, ((port, &kind), content)) in ports.iter().zip(kinds).zip(contents).enumerate() {
-                outputs.add(position).write(Buffer::give_content(port.shape.clone(), content, device.memories()[kind]));
+            for (position, (port, content)) in ports.iter().zip(contents).enumerate() {
+                let memory = device.memories()[memory_kinds[position]];
+                outputs.add(position).write(give(Buffer::new(port.shape.clone(), layouts[position], content, memory)));
             }
         }
         if !args.device_complete_events.is_null() {
@@ -73,9 +100,6 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
 });
 
 fn devices<'a>(loaded: &'a Loaded, chosen: &'a Option<&'static Device>, given: usize) -> Result<&'a [&'static Device]> {
-    if chosen.is_some() && loaded.devices.len() > 1 {
-        return Err(Error::unimplemented("a program for several devices must be executed on all of them in one call"));
-    }
     let devices = if chosen.is_some() { chosen.as_slice() } else { &loaded.local_devices };
     ensure!(chosen.is_some() || !loaded.devices.is_empty(), "a portable executable needs an execute_device");
     ensure!(given == devices.len(), "the executable runs on {} devices, but got arguments for {given}", devices.len());
@@ -108,7 +132,12 @@ unsafe fn read_inputs<'a>(
                 found == wanted,
                 "argument {position} of {name} is on device {found}, but must be on device {wanted}"
             );
-            inputs.push(Input { buffer, position, is_donated: port.is_donated && !kept.contains(&(position as i64)) });
+            let layout = loaded.compiled.parameters.layouts[position];
+            // A buffer of other dimensions is taken for the bytes that the program expects.
+            let differs = layout != buffer.layout && buffer.shape == port.shape;
+            let conversion = (differs && layout.conversion(&port.shape, buffer.layout)?.is_some()).then_some(layout);
+            let is_donated = port.is_donated && conversion.is_none() && !kept.contains(&(position as i64));
+            inputs.push(Input { buffer, position, is_donated, conversion });
         }
     }
     Ok(inputs)
@@ -161,7 +190,11 @@ unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &Us
 
 fn take_arguments(inputs: &[Input], arguments: &mut List<Option<Content>>) -> Result<()> {
     for (index, input) in inputs.iter().enumerate() {
-        let content = if input.is_donated { input.buffer.donate() } else { input.buffer.content() };
+        let content = match input.conversion {
+            Some(layout) => copy_in_layout(input.buffer, layout),
+            None if input.is_donated => input.buffer.donate(),
+            None => input.buffer.content(),
+        };
         arguments.push(Some(content.map_err(|error| explain_missing(&inputs[..index], input, error))?));
     }
     Ok(())

@@ -91,6 +91,32 @@ impl Future {
     }
 }
 
+/// The duty to supply an array outside any run. Those who wait for it get an error if this is dropped.
+pub struct Pledge(Arc<Future>);
+
+impl Pledge {
+    pub fn new() -> Self {
+        Self(Future::new(&Promise::of_this_process()))
+    }
+
+    pub fn content(&self) -> Content {
+        Content::Later(self.0.clone())
+    }
+
+    pub fn fulfil(self, array: Result<Array>) {
+        self.0.promise.settle(array.map(|array| _ = self.0.array.set(array)));
+    }
+}
+
+impl Drop for Pledge {
+    fn drop(&mut self) {
+        if self.0.promise.outcome().is_none() {
+            self.0.promise.settle(Err(Error::invalid("the buffer was given up before it got its contents")));
+        }
+        crate::dispatch::note_progress();
+    }
+}
+
 /// What a buffer holds.
 #[derive(Clone)]
 pub enum Content {
@@ -126,6 +152,17 @@ impl Content {
             Content::Ready(array) => Ok(array),
             Content::Later(future) => future.promise.wait().and(Err(Error::internal("a run has left out a result"))),
         }
+    }
+
+    /// What `change` makes of the array, at once or when that is there.
+    pub fn map(self, change: impl FnOnce(Array) -> Result<Array> + Send + 'static) -> Result<Self> {
+        if let Content::Ready(array) = self {
+            return change(array).map(Content::Ready);
+        }
+        let pledge = Pledge::new();
+        let changed = pledge.content();
+        self.then(|array| pledge.fulfil(array.and_then(change)));
+        Ok(changed)
     }
 
     /// Calls `work` with the array or the error: at once, or on the thread that computes it.

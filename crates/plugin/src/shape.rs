@@ -109,9 +109,24 @@ pub unsafe fn read_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout
     // SAFETY: the caller's promise, and the type tells which field of the union is set.
     unsafe {
         let Some(layout) = layout.as_ref() else { return Ok(dense_strides(shape, 0..shape.rank())) };
-        if layout.r#type == PJRT_Buffer_MemoryLayout_Type::STRIDES {
-            return read_strides(shape, layout.value.strides.byte_strides, layout.value.strides.num_byte_strides);
+        match read_order(shape, layout)? {
+            Some(order) => Ok(dense_strides(shape, order.iter().rev().map(|&axis| axis as usize))),
+            None => read_strides(shape, layout.value.strides.byte_strides, layout.value.strides.num_byte_strides),
         }
+    }
+}
+
+/// The minor-to-major order of a layout, or `None` if it is a list of strides.
+///
+/// # Safety
+///
+/// As for [`read_layout`].
+pub unsafe fn read_order<'a>(shape: &Shape, layout: &'a PJRT_Buffer_MemoryLayout) -> Result<Option<&'a [i64]>> {
+    if layout.r#type == PJRT_Buffer_MemoryLayout_Type::STRIDES {
+        return Ok(None);
+    }
+    // SAFETY: the caller's promise, and the type tells which field of the union is set.
+    unsafe {
         let tiled = layout.value.tiled;
         if layout.r#type != PJRT_Buffer_MemoryLayout_Type::TILED || tiled.num_tiles != 0 {
             return Err(Error::unimplemented("a layout must be a list of strides, or an order of axes with no tiles"));
@@ -119,21 +134,8 @@ pub unsafe fn read_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout
         let order = list(tiled.minor_to_major, tiled.minor_to_major_size)?;
         let is_permutation = order.len() == shape.rank() && row_major(shape.rank()).iter().all(|a| order.contains(a));
         ensure!(is_permutation, "{order:?} is not an order of the axes of {shape}");
-        Ok(dense_strides(shape, order.iter().rev().map(|&axis| axis as usize)))
+        Ok(Some(order))
     }
-}
-
-/// Fails unless the layout is row-major, as every buffer is.
-///
-/// # Safety
-///
-/// As for [`read_layout`].
-pub unsafe fn expect_row_major(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout) -> Result<()> {
-    // SAFETY: the caller's promise.
-    if layout.is_null() || is_row_major(shape, &unsafe { read_layout(shape, layout) }?) {
-        return Ok(());
-    }
-    Err(Error::unimplemented(format!("a buffer of {shape} must have the row-major layout")))
 }
 
 /// The axes of a dense array with these strides, the slowest first.

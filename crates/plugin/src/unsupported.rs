@@ -1,4 +1,4 @@
-//! The functions that answer `UNIMPLEMENTED`: statistics, and transfers that finish after they return.
+//! The functions that answer `UNIMPLEMENTED`: statistics and tracking, which the CPU backend of XLA lacks too.
 
 use pjrt_c_api::*;
 use pjrt_cpu::Error;
@@ -22,27 +22,7 @@ fn refusal(args: &str) -> Error {
 }
 
 unsupported! {
-    PJRT_AsyncHostToDeviceTransferManager_AddMetadata_Args,
-    PJRT_AsyncHostToDeviceTransferManager_BufferCount_Args,
-    PJRT_AsyncHostToDeviceTransferManager_BufferSize_Args,
-    PJRT_AsyncHostToDeviceTransferManager_Destroy_Args,
-    PJRT_AsyncHostToDeviceTransferManager_Device_Args,
-    PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer_Args,
-    PJRT_AsyncHostToDeviceTransferManager_SetBufferError_Args,
-    PJRT_AsyncHostToDeviceTransferManager_TransferData_Args,
-    PJRT_AsyncHostToDeviceTransferManager_TransferLiteral_Args,
     PJRT_AsyncTrackingEvent_Destroy_Args,
-    PJRT_Buffer_CopyRawToHostFuture_Args,
-    PJRT_Buffer_DonateWithControlDependency_Args,
-    PJRT_Client_CreateAliasBuffer_Args,
-    PJRT_Client_CreateBuffersForAsyncHostToDevice_Args,
-    PJRT_Client_CreateErrorBuffer_Args,
-    PJRT_Client_FulfillAliasBuffer_Args,
-    PJRT_CopyToDeviceStream_AddChunk_Args,
-    PJRT_CopyToDeviceStream_CurrentBytes_Args,
-    PJRT_CopyToDeviceStream_Destroy_Args,
-    PJRT_CopyToDeviceStream_GranuleSize_Args,
-    PJRT_CopyToDeviceStream_TotalBytes_Args,
     PJRT_Device_ClearMemoryStats_Args,
     PJRT_Device_CreateAsyncTrackingEvent_Args,
     PJRT_Device_MemoryStats_Args,

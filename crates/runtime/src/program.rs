@@ -98,7 +98,7 @@ pub struct MemoryStats {
 }
 
 /// What can be told about a program's runs before they start.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Outlook {
     /// A rough count of the cycles that one takes.
     pub cycles: u64,

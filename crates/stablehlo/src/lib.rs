@@ -21,16 +21,17 @@ mod lower;
 mod text;
 mod write;
 
-use pjrt_cpu_ir::{Error, Module, Result};
+use pjrt_cpu_ir::{Error, Module, Result, Shape};
 
 use crate::generic::Program;
+pub use crate::lower::{Declared, Signature};
 
 /// What the HLO readers share with these. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::generic::{Attr, Block, Dense, Entry, Operation, Program, Type, ValueId};
-    pub use crate::lower::{locate, module as lower};
-    pub use crate::text::{Scan, Scanner, hlo_shardings, transposed_iota};
+    pub use crate::lower::{locate, module as lower, signature, tiles_of};
+    pub use crate::text::{Scan, Scanner, hlo_shardings, parse_attribute, tile_assignment, transposed_iota};
 }
 
 /// How to read a program.
@@ -42,6 +43,8 @@ pub struct Options {
     pub foreign_dialects: Vec<String>,
     /// Whether an accuracy or an algorithm that cannot be had gives way to the most accurate one, in place of an error.
     pub settles_for_best: bool,
+    /// The shapes of the arguments, from which all sizes follow that the program leaves open.
+    pub arguments: Option<Vec<Shape>>,
 }
 
 /// Reads bytecode or text, whichever it is given.
@@ -75,6 +78,11 @@ pub fn read_text(program: &str) -> Result<Module> {
 /// region gets a mesh of its own, which only [`read_text`] takes.
 pub fn write(module: &Module) -> Result<String> {
     write::module(module)
+}
+
+/// What a program in bytecode or text takes and gives, even if its shapes are dynamic.
+pub fn signature(program: &[u8], options: &Options) -> Result<Signature> {
+    lower::signature(&parse(program)?, options)
 }
 
 /// The names of the public functions of a program in bytecode or text.

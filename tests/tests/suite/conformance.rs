@@ -69,7 +69,13 @@ fn stablehlo_testdata() {
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "there is no corpus: set PJRT_TEST_CORPUS")]
 fn stablehlo_interpret() {
-    run_corpus("stablehlo/interpret", 450, check);
+    run_corpus("stablehlo/interpret", 494, check);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "there is no corpus: set PJRT_TEST_CORPUS")]
+fn stablehlo_quantized() {
+    run_corpus("stablehlo/quantized", 95, check);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod cancel;
 mod compile;
+mod dynamic;
+mod host;
 #[cfg(feature = "ndarray")]
 mod nd;
 mod run;

@@ -15,7 +15,7 @@ pub fn bisect(job: &Job, tolerance: Tolerance, arguments: &Arguments) -> Result<
     if job.target.plugin.is_some() {
         return Err(Status::Usage.because("only the built-in backend has passes to search"));
     }
-    let source = Source::read(&job.program)?;
+    let source = Source::read(&job.program, job.fitting)?;
     search(&source, &inputs::arguments(job, &source)?, built_in(arguments)?.options(), tolerance)
 }
 
@@ -88,7 +88,12 @@ mod tests {
 
     #[test]
     fn a_wrong_pass_is_named() {
-        let source = Source { name: "program".into(), bytes: PROGRAM.into() };
+        let source = Source::new(
+            "program".into(),
+            PROGRAM.into(),
+            crate::arguments::Fitting { dynamic_size: None, replicas: 1, partitions: 1 },
+        )
+        .unwrap_or_else(|failure| panic!("{}", failure.message));
         let inputs = [Literal::from_fn(Shape::new(ElementType::F32, &[2, 3]), |at| (at as f64 + 1.0).into())];
         for wrong in [None, Some(Pass::UnrollLoops), Some(Pass::SimplifyViews)] {
             let mut options = Options::default();

@@ -21,7 +21,7 @@ pub fn compare(
     budget: Duration,
     arguments: &Arguments,
 ) -> Result<Report> {
-    let source = Source::read(&job.program)?;
+    let source = Source::read(&job.program, job.fitting)?;
     let inputs = inputs::arguments(job, &source)?;
     let [first, second] =
         [Engine::open(job.target.plugin.as_deref(), arguments)?, Engine::open(Some(other), arguments)?];

@@ -6,14 +6,17 @@ use pjrt_cpu::{Port, Stage};
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Fitting};
 use crate::engine::{Engine, Source, built_in};
 use crate::failure::{Blame, Result, Status};
+use crate::inputs::assumed_shape;
 use crate::progress::with_progress;
 
-pub fn explain(path: &Path, stage: Option<Stage>, arguments: &Arguments) -> Result<Report> {
-    let (source, backend) = (Source::read(path)?, built_in(arguments)?);
-    let executable = with_progress(&format!("compiling {}", source.name), || backend.compile(source.program()))
+pub fn explain(path: &Path, fitting: Fitting, stage: Option<Stage>, arguments: &Arguments) -> Result<Report> {
+    let (source, backend) = (Source::read(path, fitting)?, built_in(arguments)?);
+    let shapes: Vec<_> = source.signature.parameters.iter().map(|own| assumed_shape(own, fitting)).collect();
+    let program = source.program.clone().with_argument_shapes(&shapes);
+    let executable = with_progress(&format!("compiling {}", source.name), || backend.compile(program))
         .blame(Status::BadProgram, &source.name)?;
     let show = |stage| executable.explain_stage(stage).blame(Status::BadProgram, &source.name);
     if let Some(text) = stage.map(show).transpose()? {

@@ -32,7 +32,7 @@ pub fn dispatch(arguments: &Arguments) -> Result<Report> {
         Command::Compare { job, budget, with, tolerance } => {
             compare::compare(job, with, *tolerance, budget.seconds, arguments)
         }
-        Command::Explain { program, stage } => inspect::explain(program, *stage, arguments),
+        Command::Explain { program, fitting, stage } => inspect::explain(program, *fitting, *stage, arguments),
         Command::Bisect { job, tolerance } => bisect::bisect(job, *tolerance, arguments),
         Command::Devices { target } => inspect::devices(&Engine::open(target.plugin.as_deref(), arguments)?),
     }

@@ -20,9 +20,9 @@ use crate::timing::Timing;
 const SHOWN: usize = 12;
 
 pub fn run(job: &Job, outputs: &[PathBuf], arguments: &Arguments) -> Result<Report> {
-    let source = Source::read(&job.program)?;
-    let count = source.module()?.entry.result_shapes().filter(|shape| shape.element != ElementType::Token).count();
-    let destination = Destination::new(outputs, count)?;
+    let source = Source::read(&job.program, job.fitting)?;
+    let count = source.signature.results.iter().filter(|own| own.shape.element != ElementType::Token).count();
+    let destination = Destination::new(outputs, count * source.device_count())?;
     let mut results = prepare(job, &source, arguments)?.run()?;
     results.retain(|result| result.shape().element != ElementType::Token);
     if let Some(destination) = &destination {
@@ -40,7 +40,7 @@ pub fn run(job: &Job, outputs: &[PathBuf], arguments: &Arguments) -> Result<Repo
 }
 
 pub fn bench(job: &Job, budget: Duration, has_profile: bool, arguments: &Arguments) -> Result<Report> {
-    let source = Source::read(&job.program)?;
+    let source = Source::read(&job.program, job.fitting)?;
     let prepared = prepare(job, &source, arguments)?;
     let timing = Timing::measure(&prepared, budget)?;
     let name = &prepared.engine_name;

@@ -1,12 +1,11 @@
 //! The syntax of the attributes of instructions.
 
 use hlo_proto::{
-    ConvolutionDimensionNumbers, HloInstructionProto, OpSharding, OpShardingType, OutputOperandAliasing, PaddingConfig,
-    PaddingConfigDimension, PrecisionConfig, ReplicaGroup, ResultAccuracy, SliceDimensions, SourceTarget, Tolerance,
-    Window, WindowDimension,
+    ConvolutionDimensionNumbers, HloInstructionProto, OutputOperandAliasing, PaddingConfig, PaddingConfigDimension,
+    PrecisionConfig, ResultAccuracy, SliceDimensions, SourceTarget, Tolerance, Window, WindowDimension,
 };
-use pjrt_cpu_ir::{Error, Result, Sharding};
-use pjrt_cpu_stablehlo::internal::{Scan, Scanner, hlo_shardings};
+use pjrt_cpu_ir::{Error, Result};
+use pjrt_cpu_stablehlo::internal::{Scan, Scanner};
 
 use super::Parser;
 
@@ -15,14 +14,13 @@ const IGNORED: &[&str] = &[
     "async_execution_thread",
     "constrain_layout",
     "control-predecessors",
+    "cross_program_prefetch_index",
     "domain",
-    "frontend_attributes",
     "indices_are_sorted",
     "infeed_config",
     "inferred_dimension",
     "is_associative",
     "is_composite",
-    "is_host_transfer",
     "is_stable",
     "kind",
     "literal",
@@ -113,7 +111,8 @@ impl Parser<'_> {
                 (it.constrain_layout, it.operand_shapes_with_layout) = (true, self.list("{", "}", Self::shape)?);
             }
             "output_to_operand_aliasing" => it.output_operand_aliasing = self.list("{", "}", Self::alias)?,
-            "replica_groups" => it.replica_groups = self.replica_groups()?,
+            "replica_groups" => self.replica_groups(it)?,
+            "frontend_attributes" => it.frontend_attributes = Some(self.frontend_attributes()?),
             "source_target_pairs" => it.source_target_pairs = self.list("{", "}", Self::transfer)?,
             "sharding" => it.sharding = Some(self.sharding()?),
             "outfeed_shape" => drop(self.shape()?),
@@ -233,17 +232,6 @@ impl Parser<'_> {
         Ok(OutputOperandAliasing { output_shape_index, operand_index, operand_shape_index })
     }
 
-    /// `{{0,1},{2,3}}` or `[2,2]<=[4]`
-    fn replica_groups(&mut self) -> Result<Vec<ReplicaGroup>> {
-        if !self.text.sees("[") {
-            return self.list("{", "}", |parser| Ok(ReplicaGroup { replica_ids: parser.integers()? }));
-        }
-        let width = self.text.sizes("[", "]")?.last().copied().unwrap_or(1).max(1);
-        self.text.expect("<=")?;
-        let group = |ids: &[usize]| ReplicaGroup { replica_ids: ids.iter().map(|&id| id as i64).collect() };
-        Ok(self.text.device_iota()?.chunks(width).map(group).collect())
-    }
-
     /// `{source,target}`
     fn transfer(&mut self) -> Result<SourceTarget> {
         let start = self.text.offset();
@@ -252,33 +240,6 @@ impl Parser<'_> {
             _ => Err(self.invalid_at(start, "expected a source and a target".into())),
         }
     }
-
-    fn sharding(&mut self) -> Result<OpSharding> {
-        let start = self.text.offset();
-        let group = self.text.skip_group()?;
-        let shardings = hlo_shardings(group).map_err(|error| {
-            let reason = error.message().lines().next().unwrap_or_default();
-            self.text.error_at(start, Error::new(error.kind(), format!("in the sharding: {reason}")))
-        })?;
-        let tuple_shardings = shardings.into_iter().map(sharding_proto).collect();
-        Ok(OpSharding { r#type: OpShardingType::Tuple.into(), tuple_shardings, ..Default::default() })
-    }
-}
-
-fn sharding_proto(sharding: Option<Sharding>) -> OpSharding {
-    let mut proto = OpSharding::default();
-    match sharding {
-        None => proto.set_type(OpShardingType::Unknown),
-        Some(Sharding::Replicated) => {}
-        Some(Sharding::Tiled { tiles, partitions, .. }) => {
-            let copies = partitions.len() / tiles.iter().product::<usize>().max(1);
-            proto.set_type(OpShardingType::Other);
-            proto.replicate_on_last_tile_dim = true;
-            proto.tile_assignment_dimensions = tiles.into_iter().chain([copies]).map(|count| count as i64).collect();
-            proto.tile_assignment_devices = partitions.into_iter().map(|id| id as i64).collect();
-        }
-    }
-    proto
 }
 
 /// `[start:limit:stride]`
@@ -338,10 +299,11 @@ fn flag_named<'i>(it: &'i mut HloInstructionProto, name: &str) -> Option<&'i mut
     Some(match name {
         "largest" => &mut it.largest,
         "has_dynamic_root" => &mut it.has_dynamic_root,
+        "is_host_transfer" => &mut it.is_host_transfer,
         "is_reverse" => &mut it.is_reverse,
         "use_global_device_ids" => &mut it.use_global_device_ids,
         "custom_call_has_side_effect" => &mut it.custom_call_has_side_effect,
-        "lower" if it.opcode == "cholesky" => &mut it.cholesky_options.get_or_insert_default().lower,
+        "lower" if it.opcode.starts_with("cholesky") => &mut it.cholesky_options.get_or_insert_default().lower,
         "lower" => &mut it.triangular_solve_options.get_or_insert_default().lower,
         "left_side" => &mut it.triangular_solve_options.get_or_insert_default().left_side,
         "unit_diagonal" => &mut it.triangular_solve_options.get_or_insert_default().unit_diagonal,

@@ -4,15 +4,19 @@
 
 mod attributes;
 mod shapes;
+mod shardings;
 
-use hlo_proto::{AliasEntryProto, BufferDonorEntryProto, HloComputationProto, HloInstructionProto, HloModuleProto};
+use hlo_proto::{
+    AliasEntryProto, BufferDonorEntryProto, FrontendAttributes, HloComputationProto, HloInstructionProto,
+    HloModuleProto,
+};
 use pjrt_cpu_ir::{Error, Headroom, Result};
 use pjrt_cpu_stablehlo::internal::{Scan, Scanner};
 use pjrt_cpu_stablehlo::limits::{self, MAX_PROGRAM_BYTES};
 use rustc_hash::FxHashMap;
 
+use crate::MAX_INSTRUCTIONS;
 use crate::translate::leaves;
-use crate::{MAX_INSTRUCTIONS, already_partitioned};
 
 pub fn parse(source: &str) -> Result<HloModuleProto> {
     limits::check("the size of the program", source.len(), MAX_PROGRAM_BYTES)?;
@@ -83,10 +87,28 @@ impl<'a> Parser<'a> {
                 "buffer_donor" => module.buffer_donor.get_or_insert_default().entries = self.donors()?,
                 "is_scheduled" => is_compiled = self.boolean()?,
                 "num_partitions" => partitions = self.text.integer()?,
+                "frontend_attributes" => module.frontend_attributes = Some(self.frontend_attributes()?),
                 _ => self.skip_value()?,
             }
         }
-        if is_compiled && partitions > 1 { Err(already_partitioned()) } else { Ok(()) }
+        // This is how a proto shows that it is the program of one partition.
+        module.spmd_output_sharding = (is_compiled && partitions > 1).then(Default::default);
+        Ok(())
+    }
+
+    /// `{name="text", name={JSON}, ...}`
+    fn frontend_attributes(&mut self) -> Result<FrontendAttributes> {
+        let entries = self.list("{", "}", |parser| {
+            let name = parser.text.run(|byte| !b"=,}".contains(&byte)).to_owned();
+            parser.text.expect("=")?;
+            let value = match parser.text.peek() {
+                Some(b'"') => String::from_utf8_lossy(parser.text.string(8)?.bytes()?).into_owned(),
+                Some(b'{') => parser.text.skip_group()?.to_owned(),
+                _ => parser.text.name()?.to_owned(),
+            };
+            Ok((name, value))
+        })?;
+        Ok(FrontendAttributes { map: entries.into_iter().collect() })
     }
 
     /// `{ {result path}: (parameter, {path}, may-alias), ... }`

@@ -1,8 +1,8 @@
 //! The syntax of shapes and constants.
 
 use hlo_proto::{LayoutProto, LiteralProto, PrimitiveType, ShapeProto, TileProto};
-use pjrt_cpu_ir::{Error, Result};
-use pjrt_cpu_stablehlo::internal::{Scan, Type};
+use pjrt_cpu_ir::Result;
+use pjrt_cpu_stablehlo::internal::{Scan, Scanner, Type};
 use pjrt_cpu_stablehlo::limits::{self, MAX_ATTRIBUTE_NESTING};
 
 use super::Parser;
@@ -25,12 +25,11 @@ impl Parser<'_> {
         }
         shape.set_element_type(primitive_type(self.text.peek_word()).ok_or_else(|| self.text.expected("a shape"))?);
         self.text.word()?;
-        shape.dimensions = self.text.list("[", "]", |text| {
-            if text.sees("?") || text.sees("<=") {
-                return Err(text.error_at(start, Error::unimplemented("dynamic shapes are not supported")));
-            }
-            text.integer()
-        })?;
+        let size = |text: &mut Scanner| match (text.eat("?"), text.eat("<=")) {
+            (true, _) => Ok((i64::MIN, true)),
+            (false, is_bounded) => Ok((text.integer()?, is_bounded)),
+        };
+        (shape.dimensions, shape.is_dynamic_dimension) = self.text.list("[", "]", size)?.into_iter().unzip();
         // A computation's body may follow its result's shape, and starts with a name.
         let mut inside = self.text.clone();
         if inside.eat("{") && matches!(inside.peek(), Some(b'0'..=b'9' | b':' | b'}')) {

@@ -1,55 +1,64 @@
 //! From the messages of HLO to the generic form of StableHLO: computations and values.
 
 mod compound;
+mod manual;
+mod normalize;
 mod operations;
 mod ports;
 mod precision;
+mod shardings;
 mod types;
 
 use hlo_proto::{HloComputationProto, HloInstructionProto, HloModuleProto, ShapeProto};
 use pjrt_cpu_ir::{Error, Location, Module, Result, ensure};
-use pjrt_cpu_stablehlo::Options;
 use pjrt_cpu_stablehlo::internal::{Attr, Block, Entry, Operation, Program, Scanner, Type, ValueId, locate, lower};
-use rustc_hash::{FxHashMap, FxHashSet};
+use pjrt_cpu_stablehlo::{Options, Signature};
+use rustc_hash::FxHashMap;
 
+use self::manual::Regions;
+pub use self::normalize::normalize;
 pub use self::types::{leaves, primitive_type, value_type};
 
 /// Gives a module its meaning. If it was parsed from text, errors show their line.
-pub fn module(mut proto: HloModuleProto, source: Option<&str>, options: &Options) -> Result<Module> {
-    normalize_names(&mut proto);
+pub fn module(proto: &HloModuleProto, source: Option<&str>, options: &Options) -> Result<Module> {
+    let (program, entry) = generic_form(proto, source)?;
+    let mut module = lower(&program, &Options { entry: Some(entry.name.clone()), ..options.clone() })?;
+    ports::describe(proto, entry, &mut module)?;
+    Ok(module)
+}
+
+pub fn signature(proto: &HloModuleProto, source: Option<&str>) -> Result<Signature> {
+    let (program, entry) = generic_form(proto, source)?;
+    pjrt_cpu_stablehlo::internal::signature(
+        &program,
+        &Options { entry: Some(entry.name.clone()), ..Options::default() },
+    )
+}
+
+fn generic_form<'a>(
+    proto: &'a HloModuleProto,
+    source: Option<&'a str>,
+) -> Result<(Program<'a>, &'a HloComputationProto)> {
     let entry = proto.computations.iter().find(|computation| computation.id == proto.entry_computation_id);
     let entry = entry.ok_or_else(|| Error::invalid("the HLO module has no entry computation"))?;
     let text = source.map(Scanner::new);
     let mut translator = Translator {
-        module: &proto,
+        module: proto,
         names: proto.computations.iter().map(|computation| (computation.id, &computation.name[..])).collect(),
         program: Program { source: text.as_ref().map(Scanner::source), ..Program::default() },
         text,
         values: FxHashMap::default(),
+        regions: Regions::default(),
         operations: Vec::new(),
         place: Default::default(),
     };
     translator.program.name = Some(proto.name.clone()).filter(|name| !name.is_empty());
+    translator.declare_meshes()?;
     for computation in &proto.computations {
         let function = translator.function(computation)?;
         translator.program.symbols.push(function);
     }
-    let mut module = lower(&translator.program, &Options { entry: Some(entry.name.clone()), ..options.clone() })?;
-    ports::describe(&proto, entry, &mut module)?;
-    Ok(module)
-}
-
-/// Makes the names of computations distinct, and spells opcodes as StableHLO does.
-fn normalize_names(proto: &mut HloModuleProto) {
-    let mut taken = FxHashSet::default();
-    for computation in &mut proto.computations {
-        if !taken.insert(computation.name.clone()) {
-            computation.name = format!("{}#{}", computation.name, computation.id);
-        }
-        for instruction in computation.instructions.iter_mut().filter(|instruction| instruction.opcode.contains('-')) {
-            instruction.opcode = instruction.opcode.replace('-', "_");
-        }
-    }
+    Ok((translator.program, entry))
 }
 
 struct Translator<'a> {
@@ -59,6 +68,8 @@ struct Translator<'a> {
     program: Program<'a>,
     /// The value and the declared shape of each instruction of the current computation.
     values: FxHashMap<i64, (ValueId, &'a ShapeProto)>,
+    /// The manual regions of the current computation.
+    regions: Regions<'a>,
     /// The operations of the current block.
     operations: Vec<Operation<'a>>,
     /// The location and the offset of the current instruction.
@@ -84,15 +95,17 @@ fn parameters(computation: &HloComputationProto) -> Result<Vec<&HloInstructionPr
 
 impl<'a> Translator<'a> {
     fn function(&mut self, computation: &'a HloComputationProto) -> Result<Operation<'a>> {
-        self.values = FxHashMap::default();
+        (self.values, self.regions) = (FxHashMap::default(), Regions::find(computation));
         let first = self.program.types.len();
         for parameter in parameters(computation)? {
             self.bind(parameter, |this| Ok(this.program.define([value_type(shape_of(parameter)?)?]).start))?;
         }
         let arguments = first..self.program.types.len();
         for instruction in computation.instructions.iter().filter(|instruction| instruction.opcode != "parameter") {
-            self.enter(instruction);
-            self.bind(instruction, |this| this.instruction(instruction))?;
+            if !self.regions.is_carrier(instruction) {
+                self.enter(instruction);
+                self.bind(instruction, |this| this.instruction(instruction))?;
+            }
         }
         let root = self.values.get(&computation.root_id);
         let &(root, _) = root.ok_or_else(|| Error::invalid(format!("{} has no root", computation.name)))?;
@@ -149,6 +162,13 @@ impl<'a> Translator<'a> {
     }
 
     fn instruction(&mut self, it: &'a HloInstructionProto) -> Result<ValueId> {
+        if self.regions.is_region(it) {
+            return self.manual_region(it);
+        } else if manual::is_exit(it) {
+            return self.manual_results(it);
+        } else if manual::is_entry(it) {
+            return Err(Error::unimplemented("a manual region must have a result"));
+        }
         let undefined = || Error::invalid("an operand is not defined before it");
         let operand = |id| self.values.get(id).map(|&(value, _)| value).ok_or_else(undefined);
         let operands = it.operand_ids.iter().map(operand).collect::<Result<Vec<_>>>()?;
@@ -159,6 +179,7 @@ impl<'a> Translator<'a> {
             ("conditional", _) => self.conditional(it, &operands),
             ("all_to_all", _) if it.dimensions.is_empty() => self.exchange_tuples(it, &operands),
             ("rng_get_and_update_state", _) => self.fresh_random_state(shape),
+            ("async_update", &[started, ..]) => Ok(started),
             ("add_dependency" | "domain", &[operand, ..]) => {
                 Ok(self.emit("copy", &[operand], vec![], value_type(shape)?))
             }

@@ -5,11 +5,7 @@ use pjrt_cpu_ir::{Error, Result, ensure};
 use pjrt_cpu_stablehlo::internal::{Attr, Entry, transposed_iota};
 
 use super::types::{leaves, major_to_minor, sizes};
-use super::{Translator, precision, shape_of};
-
-/// The custom calls between which a part of a program sees one device's tiles.
-const MANUAL_BOUNDARIES: [&str; 4] =
-    ["SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"];
+use super::{Translator, precision, shape_of, shardings};
 
 fn ints(values: &[i64]) -> Result<Attr<'static>> {
     Attr::int_list(values.iter().copied())
@@ -56,9 +52,6 @@ impl<'a> Translator<'a> {
     }
 
     fn custom_call(&self, it: &'a HloInstructionProto) -> Result<Vec<Entry<'a>>> {
-        if MANUAL_BOUNDARIES.contains(&&it.custom_call_target[..]) {
-            return Err(Error::unimplemented("manual regions are not supported in HLO: give the program as StableHLO"));
-        }
         let payload = it.backend_config_payload.as_ref();
         let shared = payload.and_then(|payload| self.module.payloads.get(payload.id? as usize));
         let config = payload.and_then(|payload| payload.value.as_ref()).or(shared).unwrap_or(&it.backend_config);
@@ -76,6 +69,9 @@ impl<'a> Translator<'a> {
             ("backend_config", Attr::Bytes(config[..].into())),
             ("output_operand_aliases", Attr::list(aliases.collect::<Result<_>>()?)?),
         ];
+        let frontend = it.frontend_attributes.iter().flat_map(|own| &own.map);
+        let frontend = Attr::dictionary(frontend.map(|(name, text)| (&name[..], Attr::Text(text))).collect())?;
+        attributes.push(("mhlo.frontend_attributes", frontend));
         if it.constrain_layout {
             attributes.push(("operand_layouts", layouts(&it.operand_shapes_with_layout)?));
             attributes.push(("result_layouts", layouts(std::slice::from_ref(shape_of(it)?))?));
@@ -101,6 +97,7 @@ fn attributes(it: &HloInstructionProto) -> Result<Vec<Entry<'_>>> {
         "transpose" => lists(&[("permutation", &it.dimensions)])?,
         "reverse" | "reduce" => lists(&[("dimensions", &it.dimensions)])?,
         "dynamic_slice" => lists(&[("slice_sizes", &it.dynamic_slice_sizes)])?,
+        "send" | "recv" => vec![("channel_id", it.channel_id.into()), ("is_host_transfer", it.is_host_transfer.into())],
         "get_tuple_element" => vec![("index", it.tuple_index.into())],
         "compare" => {
             let order = if it.comparison_order.starts_with("TOTAL") { "TOTALORDER" } else { &it.comparison_type };
@@ -228,10 +225,10 @@ fn convolution(it: &HloInstructionProto) -> Result<Vec<Entry<'static>>> {
     ])
 }
 
-fn collective(it: &HloInstructionProto) -> Result<Vec<Entry<'static>>> {
+fn collective(it: &HloInstructionProto) -> Result<Vec<Entry<'_>>> {
     let pairs = it.source_target_pairs.iter().map(|pair| ints(&[pair.source, pair.target]));
     Ok(vec![
-        ("replica_groups", Attr::list(groups(it)?)?),
+        ("replica_groups", groups(it)?),
         ("source_target_pairs", Attr::list(pairs.collect::<Result<_>>()?)?),
         ("channel_id", it.channel_id.max(it.all_reduce_id).into()),
         ("has_dynamic_root", it.has_dynamic_root.into()),
@@ -239,15 +236,20 @@ fn collective(it: &HloInstructionProto) -> Result<Vec<Entry<'static>>> {
     ])
 }
 
-fn groups(it: &HloInstructionProto) -> Result<Vec<Attr<'static>>> {
-    if it.mesh_axes_replica_group_list.is_some() {
-        return Err(Error::unimplemented("groups that are given as the axes of a mesh are not supported in HLO"));
+fn groups(it: &HloInstructionProto) -> Result<Attr<'_>> {
+    if let Some(spanned) = &it.mesh_axes_replica_group_list {
+        let mesh = spanned.mesh.as_ref();
+        return Attr::dictionary(vec![
+            ("mesh", shardings::mesh(mesh)?),
+            ("axes", shardings::axes(mesh, &spanned.axes)?),
+        ]);
     }
     let Some(iota) = &it.iota_collective_device_list else {
         let listed = it.collective_device_list.as_ref().map_or(&it.replica_groups, |list| &list.replica_groups);
-        return listed.iter().map(|group: &ReplicaGroup| ints(&group.replica_ids)).collect();
+        return Attr::list(listed.iter().map(|group: &ReplicaGroup| ints(&group.replica_ids)).collect::<Result<_>>()?);
     };
     let permutation: Vec<usize> = iota.iota_transpose_perm.iter().map(|&axis| axis as usize).collect();
     let devices = transposed_iota(&sizes(&iota.iota_reshape_dims)?, &permutation)?;
-    devices.chunks(iota.num_devices_per_group.max(1) as usize).map(|group| column(group, |&id| id as i64)).collect()
+    let groups = devices.chunks(iota.num_devices_per_group.max(1) as usize);
+    Attr::list(groups.map(|group| column(group, |&id| id as i64)).collect::<Result<_>>()?)
 }

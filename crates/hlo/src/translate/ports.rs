@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use hlo_proto::{HloComputationProto, HloInstructionProto, HloModuleProto, OpSharding, OpShardingType};
+use hlo_proto::{HloComputationProto, HloInstructionProto, HloModuleProto};
 use pjrt_cpu_ir::{Donation, Error, Module, Port, Result, Sharding, ensure};
-use pjrt_cpu_stablehlo::internal::{Type, transposed_iota};
+use pjrt_cpu_stablehlo::internal::Type;
 
 use super::types::sizes;
-use super::{parameters, shape_of, value_type};
+use super::{leaves, parameters, shape_of, shardings, value_type};
 
 pub fn describe(proto: &HloModuleProto, entry: &HloComputationProto, module: &mut Module) -> Result<()> {
+    module.is_partitioned = proto.spmd_output_sharding.is_some() || !proto.spmd_parameters_shardings.is_empty();
     let parameters = parameters(entry)?;
     let root = entry.instructions.iter().find(|instruction| instruction.id == entry.root_id);
     let root = root.ok_or_else(|| Error::invalid("the entry computation has no root"))?;
@@ -18,10 +19,16 @@ pub fn describe(proto: &HloModuleProto, entry: &HloComputationProto, module: &mu
     let arrays_at = |number: i64, path: &[i64]| -> Result<Range<usize>> {
         arguments.arrays_at(&sizes(&[&[number], path].concat())?).map_err(|error| error.context("a donated parameter"))
     };
-    for (number, parameter) in parameters.iter().enumerate() {
-        set_shardings(parameter, &mut module.parameters[arrays_at(number as i64, &[])?])?;
+    // The sizes of bounded parameters have no ports, so the places below would be wrong.
+    if arguments.array_count() != module.parameters.len() {
+        return Ok(());
     }
-    set_shardings(root, &mut module.results)?;
+    if !module.is_partitioned {
+        for (number, parameter) in parameters.iter().enumerate() {
+            set_shardings(parameter, &mut module.parameters[arrays_at(number as i64, &[])?])?;
+        }
+        set_shardings(root, &mut module.results)?;
+    }
     for donor in proto.buffer_donor.iter().flat_map(|donors| &donors.entries) {
         let ports = &mut module.parameters[arrays_at(donor.parameter_number, &donor.parameter_shape_index)?];
         ports.iter_mut().for_each(|port| port.donation = Donation::Any);
@@ -42,37 +49,10 @@ pub fn describe(proto: &HloModuleProto, entry: &HloComputationProto, module: &mu
     Ok(())
 }
 
-/// A tuple has one sharding for each array, or one for all.
 fn set_shardings(instruction: &HloInstructionProto, ports: &mut [Port]) -> Result<()> {
     let Some(given) = &instruction.sharding else { return Ok(()) };
-    for (index, port) in ports.iter_mut().enumerate() {
-        port.sharding = sharding(given.tuple_shardings.get(index).or(given.tuple_shardings.first()).unwrap_or(given))?;
+    for (index, (port, shape)) in ports.iter_mut().zip(leaves(shape_of(instruction)?)).enumerate() {
+        port.sharding = shardings::tiles(shardings::of_array(given, index), shape.dimensions.len())?;
     }
     Ok(())
-}
-
-fn sharding(proto: &OpSharding) -> Result<Option<Sharding>> {
-    let is_unreduced = proto.last_tile_dims().chain([proto.r#type()]).any(|kind| kind == OpShardingType::Unreduced);
-    let is_cut_by_name =
-        proto.named_sharding.iter().flat_map(|named| &named.dim_shardings).any(|dim| !dim.axes.is_empty());
-    if is_unreduced || is_cut_by_name {
-        return Err(Error::unimplemented("unreduced and named shardings are not supported in HLO"));
-    }
-    match proto.r#type() {
-        OpShardingType::Replicated | OpShardingType::Maximal => return Ok(Some(Sharding::Replicated)),
-        OpShardingType::Other => {}
-        _ => return Ok(None),
-    }
-    let mut tiles = sizes(&proto.tile_assignment_dimensions)?;
-    let mut partitions = sizes(&proto.tile_assignment_devices)?.into_vec();
-    if partitions.is_empty() {
-        let permutation: Vec<usize> = proto.iota_transpose_perm.iter().map(|&axis| axis as usize).collect();
-        partitions = transposed_iota(&sizes(&proto.iota_reshape_dims)?, &permutation)?;
-    }
-    let count = tiles.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-    ensure!(count == partitions.len(), "{tiles:?} tiles do not match {} devices", partitions.len());
-    let copy_axes = proto.last_tile_dims.len().max(proto.replicate_on_last_tile_dim.into());
-    tiles.truncate(tiles.len().saturating_sub(copy_axes));
-    let is_whole = tiles.iter().all(|&count| count == 1);
-    Ok(Some(if is_whole { Sharding::Replicated } else { Sharding::Tiled { tiles, partitions, terms: 1 } }))
 }

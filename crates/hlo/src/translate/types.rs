@@ -51,19 +51,28 @@ pub fn value_type(shape: &ShapeProto) -> Result<Type> {
     if primitive == PrimitiveType::Tuple {
         return Type::tuple(shape.tuple_shapes.iter().map(value_type).collect::<Result<_>>()?);
     }
-    array_shape(shape).map(Type::Array)
+    if !shape.is_dynamic_dimension.contains(&true) {
+        return array_shape(shape).map(Type::Array);
+    }
+    // A dynamic size is given as its bound, which is negative if there is none.
+    let is_dynamic = |axis: usize| shape.is_dynamic_dimension.get(axis) == Some(&true);
+    let size = |(axis, &size): (usize, &i64)| if is_dynamic(axis) { Ok(-1) } else { sizes(&[size]).map(|_| size) };
+    let sizes = shape.dimensions.iter().enumerate().map(size).collect::<Result<Vec<_>>>()?;
+    Type::tensor(&sizes, &shape.dimensions, &Type::Element(element_type(shape)?))
+}
+
+fn element_type(shape: &ShapeProto) -> Result<ElementType> {
+    let primitive = shape.element_type();
+    ensure!(!matches!(primitive, PrimitiveType::Invalid | PrimitiveType::Tuple), "expected the shape of an array");
+    let found = ELEMENT_TYPES.iter().find(|(known, _)| *known == primitive).map(|own| own.1);
+    found.ok_or_else(|| Error::unimplemented(format!("the type {primitive:?} is not supported")))
 }
 
 pub fn array_shape(shape: &ShapeProto) -> Result<Shape> {
-    let primitive = shape.element_type();
-    ensure!(!matches!(primitive, PrimitiveType::Invalid | PrimitiveType::Tuple), "expected the shape of an array");
-    let Some(&(_, element)) = ELEMENT_TYPES.iter().find(|(known, _)| *known == primitive) else {
-        return Err(Error::unimplemented(format!("the type {primitive:?} is not supported")));
-    };
     if shape.is_dynamic_dimension.contains(&true) {
-        return Err(Error::unimplemented("dynamic shapes are not supported"));
+        return Err(Error::unimplemented("it cannot have dynamic dimensions"));
     }
-    let shape = Shape { element, dims: sizes(&shape.dimensions)? };
+    let shape = Shape { element: element_type(shape)?, dims: sizes(&shape.dimensions)? };
     shape.check().map(|()| shape)
 }
 

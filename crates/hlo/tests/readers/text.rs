@@ -64,13 +64,13 @@ fn an_error_gives_its_reason() {
     for (instruction, kind, reason) in [
         ("y = f32[2,3] reverse(x), dimensons={0}", Unimplemented, "the attribute `dimensons` is unknown"),
         ("y = f32[100] constant({...})", InvalidArgument, "--xla_dump_large_constants"),
-        ("y = f32[<=2,3] copy(x)", Unimplemented, "dynamic shapes"),
+        ("y = f32[<=2,3] bitcast(x)", Unimplemented, "dynamic dimensions"),
         ("y = f32[6]{0:T(8)} bitcast(x)", Unimplemented, "tiled layouts"),
         ("y = f32[3,2]{1,1} bitcast(x)", InvalidArgument, "[1, 1] is not a layout of f32[3,2]"),
         ("y = f32[7] bitcast(x)", InvalidArgument, "differ in their number of elements"),
         ("y = f32[2,3] call(x), to_apply=main", InvalidArgument, "no computation main"),
         ("x = f32[2,3] negate(x)", InvalidArgument, "x is defined twice"),
-        ("y = token[] outfeed(x), outfeed_shape=f32[2,3]{1,0}", Unimplemented, "infeed and outfeed"),
+        ("y = token[] outfeed(x), outfeed_shape=f32[2,3]{1,0}", InvalidArgument, "takes a token last"),
         (&format!("y = {}", "(".repeat(100_000)), ResourceExhausted, "nesting"),
     ] {
         let error = entry(instruction).unwrap_err();
@@ -82,9 +82,20 @@ fn an_error_gives_its_reason() {
 }
 
 #[test]
-fn a_partitioned_module_is_refused() {
+fn a_module_that_was_compiled_for_several_partitions_is_that_of_one() {
     let text = OPERATIONS.replace("HloModule operations", "HloModule operations, is_scheduled=true, num_partitions=4");
-    assert!(read_text(&text).is_err_and(|error| error.kind() == Unimplemented));
+    assert!(read_text(&text).unwrap().is_partitioned && !read_text(OPERATIONS).unwrap().is_partitioned);
+}
+
+#[test]
+fn an_asynchronous_pair_is_its_operation() {
+    let pairs = "c = s8[2] constant({1, 2})
+        a = (s8[2], s8[2], u32[]) copy-start(c)
+        b = s8[2] copy-done(a)
+        d = ((s8[2]), s8[2], s32[]) negate-start(b)
+        e = ((s8[2]), s8[2], s32[]) negate-update(d)
+        y = s8[2] negate-done(e)";
+    assert_eq!(run(&entry(pairs).unwrap()), ["[-1, -2]"]);
 }
 
 #[test]

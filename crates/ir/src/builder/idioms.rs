@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Builder;
-use crate::{BinaryOp, Direction, ElementType, Op, Region, Result, Shape, UnaryOp, Value, Values};
+use crate::{BinaryOp, Direction, ElementType, Op, Region, Reinterpretation, Result, Shape, UnaryOp, Value, Values};
 
 impl Builder {
     /// A scalar `s64`.
@@ -35,6 +35,13 @@ impl Builder {
         };
         let regions = vec![self.region(&state, test)?, self.region(&state, advance)?];
         Ok(self.push_inferred(Op::While, &state, regions, &[]).into_iter().skip(2).collect())
+    }
+
+    /// The array that is read from the memory of another.
+    pub fn reinterpret(&mut self, value: Value, steps: &Reinterpretation) -> Value {
+        let value = self.transpose(value, &steps.to_memory);
+        let value = self.reshape(value, &steps.dims);
+        self.transpose(value, &steps.from_memory)
     }
 
     /// Whether every element of a predicate is true.

@@ -101,6 +101,19 @@ impl Builder {
         self.append(instruction)
     }
 
+    /// As [`Builder::push_inferred`], but reports an error at once.
+    pub fn try_push_inferred(
+        &mut self,
+        op: Op,
+        operands: &[Value],
+        regions: Vec<Region>,
+        open: &[Shape],
+    ) -> Result<Values> {
+        let operand_shapes: Vec<&Shape> = operands.iter().map(|&value| self.shape(value)).collect();
+        let shapes = infer(&op, &operand_shapes, &regions, open)?;
+        self.try_push(op, operands, regions, shapes)
+    }
+
     /// Adds a copy of another computation's instruction, on operands of the same shapes, without checking it again.
     /// A parameter becomes this computation's next one.
     pub fn copy(&mut self, instruction: &Instruction, operands: &[Value]) -> Values {

@@ -38,6 +38,16 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region], declared: 
     Ok(shapes)
 }
 
+impl Op {
+    /// Whether the dimensions of its results are declared, and do not follow from its operands and attributes.
+    pub fn needs_declared_sizes(&self) -> bool {
+        use Op::*;
+        let is_movement = matches!(self, Iota(_) | Broadcast(_) | Reshape | DynamicSlice | TopK { .. });
+        let is_source = matches!(self, Parameter(_) | Rng(_) | RngBitGenerator(_));
+        is_movement || is_source || matches!(self, CustomCall(_) | Collective(_) | Manual(_) | RowTiles(_))
+    }
+}
+
 /// The operations that neither take nor give tokens.
 fn infer_arrays(op: &Op, signature: Signature) -> Result<Shapes> {
     let is_array = |shape: &Shape| shape.element != ElementType::Token;

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | has a Python callback or a handler with side effects, or the client is synchronous | the calling thread |
 //! | exchanges anything with other processes | one queue for all such runs, which keeps them in the order of their calls |
-//! | has an argument that is still being computed, or is expected to be long | the queue |
+//! | has an argument that is still being computed, has callbacks for `send` or `recv`, or is expected to be long | the queue |
 //! | is expected to be short, and has no loop or branch | the calling thread |
 //! | is expected to be short, but its data may make it long | the calling thread for a moment, and then anew in the queue |
 //! | the same, but it could not start anew, for it overwrites an argument or calls a handler | the queue |
@@ -29,7 +29,7 @@ use crate::interpreter::{self, interrupted};
 use crate::promise::{Content, Future, Promise};
 pub use history::History;
 use queue::{Run, Work};
-pub use queue::{await_all, fail_inherited};
+pub use queue::{await_all, fail_inherited, note_progress};
 pub use waiting::{await_progress, interrupt, wait};
 
 /// A shorter run would gain less from overlapping with its caller than it loses in the queue.
@@ -121,7 +121,9 @@ impl Call<'_> {
             if outlook.needs_caller || !self.loaded.settings.is_asynchronous {
                 return self.run_attended();
             }
-            if is_ready && !crosses && history.usual().map_or(outlook.cycles < SHORT_CYCLES, |time| time < SHORT_TIME) {
+            // The client may answer a `recv` only after this call has returned.
+            let may_stay = is_ready && !crosses && self.user_data.host().is_none();
+            if may_stay && history.usual().map_or(outlook.cycles < SHORT_CYCLES, |time| time < SHORT_TIME) {
                 if !outlook.is_variable {
                     return self.run_timed(None);
                 }

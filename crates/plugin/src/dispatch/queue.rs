@@ -101,7 +101,11 @@ impl Run {
     }
 
     fn may_be_taken_over(&self) -> bool {
-        self.work.is_some() && self.history.usual().is_some_and(|time| time < TAKEOVER_TIME)
+        // A client may supply an argument from the very thread that would take the run.
+        let has_arguments =
+            |work: &Work| work.arguments.iter().filter_map(Content::promise).all(|own| own.outcome().is_some());
+        self.work.as_ref().is_some_and(|work| has_arguments(work) && work.user_data.host().is_none())
+            && self.history.usual().is_some_and(|time| time < TAKEOVER_TIME)
     }
 
     fn start(&mut self, cancellation: &Cancellation) -> Option<Started> {
@@ -209,6 +213,14 @@ pub fn lock() -> MutexGuard<'static, Queues> {
 /// Waits for a while, unless more than so many runs have ended.
 pub fn await_end(queues: MutexGuard<'static, Queues>, ended: u64, most: Duration) {
     drop(shared().progress.wait_timeout_while(queues, most, |_| ENDED.load(Relaxed) == ended));
+}
+
+/// Wakes those who wait, for a promise has been settled outside any run.
+pub fn note_progress() {
+    let queues = lock();
+    ENDED.fetch_add(1, Release);
+    drop(queues);
+    shared().progress.notify_all();
 }
 
 /// Waits until no run is in flight, or for so long.

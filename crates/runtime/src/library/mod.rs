@@ -7,6 +7,7 @@ mod dot;
 mod finished;
 mod foreign;
 mod gram;
+mod host;
 mod lapack;
 mod seed;
 mod sparse;
@@ -193,6 +194,7 @@ fn prepare(site: &Site<'_>) -> Result<Box<dyn Routine>> {
         Op::Collective(_) => Ok(Box::new(Exchange)),
         Op::CustomCall(call) if call.target == seed::TARGET => seed::prepare(site),
         Op::CustomCall(call) if call.target == "dce_sink" && site.instruction.shapes.is_empty() => Ok(Box::new(Sink)),
+        Op::CustomCall(call) if let Some(transfer) = host::prepare(site, call) => Ok(transfer),
         Op::CustomCall(call) if let Some(product) = sparse::prepare(site, call) => Ok(product),
         Op::CustomCall(call) => lapack::prepare(site, call)?.map_or_else(|| foreign::prepare(site, call), Ok),
         op => Err(Error::internal(format!("{} reached the runtime outside a fusion", op.name()))),

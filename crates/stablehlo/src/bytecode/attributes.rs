@@ -56,6 +56,7 @@ impl<'a> Parser<'a> {
             15 => self.tensor(data),
             16 => case(data, &["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]),
             17 => self.next_type(data).map(Attr::from),
+            18 => ints(data),
             19 => case(data, &["DEFAULT", "HIGHEST", "TOLERANCE"]),
             20 => Attr::dictionary(vec![
                 ("atol", f64::from_bits(data.bits(64)?).into()),
@@ -87,7 +88,7 @@ impl<'a> Parser<'a> {
             8 | 9 => self.number(data),
             17 => {
                 let (element, length) = (self.next_type(data)?, data.varint()? as i64);
-                let Type::Array(shape) = Type::tensor(&[length], &element)? else { return Ok(Attr::Opaque) };
+                let Type::Array(shape) = Type::tensor(&[length], &[], &element)? else { return Ok(Attr::Opaque) };
                 Dense::from_elements(shape, data.blob()?.rest().to_vec()).map(Attr::from)
             }
             18 => self.tensor(data),
@@ -148,7 +149,7 @@ impl<'a> Parser<'a> {
     }
 
     fn tensor(&mut self, data: &mut Cursor<'a>) -> Result<Attr<'a>> {
-        let Type::Array(shape) = self.next_type(data)? else { return Ok(Attr::Opaque) };
+        let Some(shape) = self.next_type(data)?.stored_shape().cloned() else { return Ok(Attr::Opaque) };
         Dense::from_raw(shape, data.blob()?.rest()).map(Attr::from)
     }
 }

@@ -5,7 +5,7 @@ use pjrt_cpu_ir::{ElementType, Result, Shape};
 use super::Parser;
 use super::cursor::{Cursor, entry};
 use super::tables::Encoded;
-use crate::generic::Type;
+use crate::generic::{Quantization, Type};
 use crate::text;
 
 const UNKNOWN: Type = Type::Unsupported("types other than tensors of numbers, tokens and tuples");
@@ -36,12 +36,12 @@ impl<'a> Parser<'a> {
         match data.varint()? {
             1 => Ok(Type::complex(&self.next_type(data)?)),
             8 => self.function_type(data),
-            20 | 41 => self.tensor_type(data),
-            21 => data.index().and_then(|_encoding| self.tensor_type(data)),
+            20 | 41 => self.tensor_type(data, &[]),
+            21 => self.encoded_tensor_type(data),
             22 => Ok(Type::Array(Shape::token())),
             23 => Type::tuple(data.list(|data| self.next_type(data))?),
-            24 | 30 => Ok(Type::QUANTIZED),
-            25 => Ok(Type::DYNAMIC),
+            code @ (24 | 30) => self.quantized_type(data, code == 30),
+            25 => Ok(Type::UNRANKED),
             33 => Ok(Type::NONE),
             34 => Ok(Type::TF32),
             // A future is the value that it will hold, for execution is synchronous.
@@ -56,16 +56,36 @@ impl<'a> Parser<'a> {
             0 => data.varint().map(|packed| Type::integer(packed >> 2, packed & 3 != UNSIGNED)),
             2 => self.function_type(data),
             9 => Ok(Type::complex(&self.next_type(data)?)),
-            10 | 13 => self.tensor_type(data),
-            14 => data.index().and_then(|_encoding| self.tensor_type(data)),
+            10 | 13 => self.tensor_type(data, &[]),
+            14 => self.encoded_tensor_type(data),
             15 => Type::tuple(data.list(|data| self.next_type(data))?),
-            18 => Ok(Type::DYNAMIC),
+            18 => Ok(Type::UNRANKED),
             code => Ok(builtin_element(code).map_or(UNKNOWN, Type::Element)),
         }
     }
 
-    fn tensor_type(&mut self, data: &mut Cursor<'a>) -> Result<Type> {
-        Type::tensor(&data.list(Cursor::signed)?, &self.next_type(data)?)
+    fn tensor_type(&mut self, data: &mut Cursor<'a>, bounds: &[i64]) -> Result<Type> {
+        Type::tensor(&data.list(Cursor::signed)?, bounds, &self.next_type(data)?)
+    }
+
+    fn encoded_tensor_type(&mut self, data: &mut Cursor<'a>) -> Result<Type> {
+        let bounds = self.attribute(data)?.ints().unwrap_or_default();
+        self.tensor_type(data, &bounds)
+    }
+
+    fn quantized_type(&mut self, data: &mut Cursor<'a>, has_axis: bool) -> Result<Type> {
+        const SIGNED: u64 = 1;
+        let is_signed = data.varint()? & SIGNED != 0;
+        let mut own = Quantization::new(&self.next_type(data)?, is_signed, &self.next_type(data)?)?;
+        let scale = |data: &mut Cursor| data.bits(64).map(f64::from_bits);
+        if has_axis {
+            (own.axis, own.range) = (Some(data.index()?), data.signed()?..=data.signed()?);
+            (own.scales, own.zero_points) = (data.list(scale)?, data.list(Cursor::signed)?);
+        } else {
+            (own.scales, own.zero_points) = (vec![scale(data)?], vec![data.signed()?]);
+            own.range = data.signed()?..=data.signed()?;
+        }
+        own.into_type()
     }
 
     fn function_type(&mut self, data: &mut Cursor<'a>) -> Result<Type> {

@@ -6,6 +6,7 @@ mod attribute;
 mod dense;
 mod mesh;
 mod nested;
+mod quantization;
 mod types;
 
 use pjrt_cpu_ir::{Error, Location, Result};
@@ -13,7 +14,8 @@ use smallvec::SmallVec;
 
 pub use attribute::{Attr, Attributes, Entry, Ints};
 pub use dense::Dense;
-pub use types::Type;
+pub use quantization::Quantization;
+pub use types::{OPEN, Type, fits, is_open, show};
 
 /// The index of a value in [`Program::types`]. A value has a lower index than any that is defined after it.
 pub type ValueId = usize;

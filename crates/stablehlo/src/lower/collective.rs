@@ -11,7 +11,20 @@ pub fn lower(site: &mut Site, kind: CollectiveKind) -> Result<Values> {
         return broadcast_from_chosen_roots(site, &collective);
     }
     let regions = site.scalar_regions()?;
+    let members = collective.groups.first().map_or(1, Vec::len).max(1);
     for position in 0..site.operands.len() {
+        let mut dims = site.shape(site.operands[position]).dims;
+        for (axis, size) in dims.iter_mut().enumerate() {
+            if matches!(kind, CollectiveKind::ReduceScatter(split) | CollectiveKind::AllToAll { split, .. } if split == axis)
+            {
+                *size /= members;
+            }
+            if matches!(kind, CollectiveKind::AllGather(concat) | CollectiveKind::AllToAll { concat, .. } if concat == axis)
+            {
+                *size = size.saturating_mul(members);
+            }
+        }
+        site.refine_like(position, &dims);
         site.promote([position], regions.first());
     }
     site.emit_with(Op::Collective(Box::new(collective)), regions)

@@ -1,7 +1,8 @@
 //! Custom calls: those that are operations of the IR or annotations, and those that stay.
 
 use pjrt_cpu_ir::{
-    Attribute, CustomCall, Dims, Error, Literal, Op, Reinterpretation, Result, Shape, UnaryOp, Value, Values, ensure,
+    Attribute, CustomCall, Dims, Error, Literal, Op, Reinterpretation, Result, RngAlgorithm, Shape, UnaryOp, Value,
+    Values, ensure,
 };
 
 use super::site::{Site, identity};
@@ -16,11 +17,15 @@ const COLLECTIVES: [&str; 5] = ["all-reduce", "all-gather", "reduce-scatter", "a
 
 pub fn custom_call(site: &mut Site) -> Result<Values> {
     let target = site.attributes.text("call_target_name")?;
+    site.take_shape_operands()?;
     let mut regions = site.called_computations()?;
     let api_version = site.attributes.size_or("api_version", 1)?.try_into().unwrap_or(u32::MAX);
     let config = typed_config(site.attributes, api_version, target)?;
     let fields = config.as_ref().map(Attr::fields).transpose()?;
-    if target == "ApproxTopK"
+    if target == "stablehlo.dynamic_reduce_window" {
+        return reduction::dynamic_reduce_window(site, regions);
+    }
+    if matches!(target, "ApproxTopK" | "stablehlo.dynamic_approx_top_k")
         && let Some(comparator) = regions.pop()
     {
         return reduction::approximate_top_k(site, fields.unwrap_or_default(), comparator);
@@ -35,15 +40,23 @@ pub fn custom_call(site: &mut Site) -> Result<Values> {
         return Err(Error::unimplemented("tiled layouts are not supported"));
     }
     let opaque = site.attributes.optional("backend_config", Attr::bytes).ok().flatten().filter(|_| fields.is_none());
+    let mut operand_layouts = layouts(site.attributes, "operand_layouts")?;
+    // The shape operands had layouts too.
+    let shape_operands = site.attributes.dims("indices_of_shape_operands")?.len();
+    operand_layouts.truncate(operand_layouts.len().saturating_sub(shape_operands));
+    let aliases = aliases(site)?;
+    for &(operand, result) in &aliases {
+        site.refine_like(result, &site.operands.get(operand).map(|&own| site.shape(own).dims).unwrap_or_default());
+    }
     let call = CustomCall {
         target: target.to_owned(),
         api_version: if fields.is_some() { TYPED_FFI } else { api_version },
         attributes: typed_attributes(site, fields.unwrap_or_default())?,
         opaque: opaque.unwrap_or_default().to_vec(),
         has_side_effect: site.attributes.flag("has_side_effect")?,
-        operand_layouts: layouts(site.attributes, "operand_layouts")?,
+        operand_layouts,
         result_layouts: layouts(site.attributes, "result_layouts")?,
-        aliases: aliases(site)?,
+        aliases,
         partition: sharding::placement(site)?,
         factors: match target {
             CustomCall::PARTITIONED_BY_CLIENT => sharding::declared_factors(site)?,
@@ -67,15 +80,23 @@ fn built_in(site: &mut Site, target: &str) -> Result<Option<Values>> {
         | "ResultSharding"
         | "xla.sdy.FuncResultSharding"
         | "xla.sdy.PropagationBarrier" => identity(site),
-        "xla.sdy.ShardingGroup" if site.shapes.is_empty() => Ok(Values::new()),
+        // The order of work whose results do not depend on it is the backend's to choose.
+        "xla.sdy.ShardingGroup" | "control_dep" if site.shapes.is_empty() => Ok(Values::new()),
         "CreateBuffer" | "AllocateBuffer" => Ok(site.shapes.iter().map(|shape| site.builder.splat(shape, 0)).collect()),
         "shape_assertion" => shape_assertion(site),
         "cpu_lgamma_ffi" => on_memory(site, Op::Unary(UnaryOp::Lgamma)),
         "cpu_digamma_ffi" => on_memory(site, Op::Unary(UnaryOp::Digamma)),
         "TopK" => on_memory(site, Op::TopK { largest: true }),
-        "mhlo.topk" | "stablehlo.dynamic_top_k" => {
-            site.operands.truncate(1);
+        "mhlo.topk" => {
             reduction::top_k(site, site.attributes.optional("mhlo.attributes", Attr::fields)?.unwrap_or_default())
+        }
+        "stablehlo.dynamic_top_k" => reduction::dynamic_top_k(site),
+        "stablehlo.dynamic_rng_bit_generator" => {
+            let [state, sizes] = site.exactly()?;
+            site.refine(0, &site.shape(state).dims)?;
+            site.refine(1, &site.constant_dims(sizes)?)?;
+            site.operands.truncate(1);
+            site.emit(Op::RngBitGenerator(site.attributes.case("rng_algorithm", RngAlgorithm::from_name)?))
         }
         _ => match target.strip_prefix("mhlo.").and_then(elementwise::function_named) {
             Some(op) => site.emit(op),
@@ -96,18 +117,22 @@ fn on_memory(site: &mut Site, op: Op) -> Result<Values> {
 fn reinterpret(site: &mut Site, value: Value, written: Option<&Dims>, read: Option<&Dims>) -> Result<Value> {
     let (Some(layout), shape) = (written.or(read), site.shape(value)) else { return Ok(value) };
     ensure!(layout.len() == shape.rank() && shape.other_axes(layout).is_empty(), "{layout:?} is no layout of {shape}");
-    let steps = Reinterpretation::new(&shape, written, read);
-    let value = site.builder.transpose(value, &steps.to_memory);
-    let value = site.builder.reshape(value, &steps.dims);
-    Ok(site.builder.transpose(value, &steps.from_memory))
+    Ok(site.builder.reinterpret(value, &Reinterpretation::new(&shape, written, read)))
 }
 
 /// A check on the sizes for which a shape-polymorphic program was specialized.
 fn shape_assertion(site: &mut Site) -> Result<Values> {
     let condition = site.operands.first().and_then(|&value| site.fold(value));
-    let condition = condition.ok_or_else(|| Error::unimplemented("dynamic shapes are not supported"))?;
-    let message = site.attributes.text("error_message").unwrap_or("an assertion on shapes fails");
-    ensure!(!condition.bytes().contains(&0), "{message}");
+    let condition = condition.ok_or_else(|| Error::unimplemented("it must follow from the shapes of the arguments"))?;
+    if condition.bytes().contains(&0) {
+        let mut message = site.attributes.text("error_message").unwrap_or("an assertion on shapes fails").to_owned();
+        for (index, &value) in site.operands[1..].iter().enumerate() {
+            if let Ok([size]) = site.constant_ints(value).as_deref() {
+                message = message.replace(&format!("{{{index}}}"), &size.to_string());
+            }
+        }
+        return Err(Error::invalid(message));
+    }
     Ok(Values::new())
 }
 

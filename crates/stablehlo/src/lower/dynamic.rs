@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pjrt_cpu_ir::{Dims, ElementType, Error, Literal, Op, Result, Value, Values, ensure};
+use pjrt_cpu_ir::{Builder, Dims, ElementType, Error, Literal, Op, Result, Value, Values, ensure};
 
 use super::site::{Site, one};
 use super::{linear, movement};
@@ -14,46 +14,63 @@ const MAX_FOLDED_INSTRUCTIONS: usize = 1024;
 /// The most elements in any of their results.
 const MAX_FOLDED_ELEMENTS: usize = 1024;
 
+/// The contents of a small array, if they follow from constants alone.
+pub fn fold(builder: &Builder, value: Value) -> Option<Literal> {
+    let instructions = builder.instructions();
+    let (mut needed, mut pending) = (BTreeSet::new(), vec![value]);
+    while let Some(value) = pending.pop() {
+        let instruction = &instructions[value.instruction()];
+        let is_small = instruction.shapes.iter().all(|shape| shape.count() <= MAX_FOLDED_ELEMENTS);
+        let varies = matches!(
+            instruction.op,
+            Op::Parameter(_) | Op::ReplicaId | Op::PartitionId | Op::Rng(_) | Op::CustomCall(_)
+        );
+        let is_simple = instruction.regions.is_empty() && !varies;
+        if !is_small || !is_simple || needed.len() > MAX_FOLDED_INSTRUCTIONS {
+            return None;
+        }
+        if needed.insert(value.instruction()) {
+            pending.extend(&instruction.operands);
+        }
+    }
+    let mut known = BTreeMap::<usize, Vec<Literal>>::new();
+    for position in needed {
+        let instruction = &instructions[position];
+        let operands: Vec<_> = instruction.operands.iter().map(|v| &known[&v.instruction()][v.result()]).collect();
+        // An instruction that the builder has refused is still there until it finishes.
+        let mut checked = Builder::new();
+        let arguments: Values = operands.iter().map(|&literal| checked.constant(literal.clone())).collect();
+        checked.try_push(instruction.op.clone(), &arguments, Vec::new(), instruction.shapes.clone()).ok()?;
+        known.insert(position, pjrt_cpu_eval::evaluate_instruction(instruction, &operands).ok()?);
+    }
+    Some(known[&value.instruction()][value.result()].clone())
+}
+
+/// The most elements in an array that is taken for a list of sizes.
+const MAX_SIZES: usize = 16;
+
+/// The contents of an array that may hold sizes or a test of them, if they follow from constants alone.
+pub fn known_size(builder: &Builder, value: Value) -> Option<Literal> {
+    let shape = builder.shape(value);
+    let is_small = shape.rank() <= 1 && shape.count() <= MAX_SIZES;
+    (is_small && (shape.element.is_integer() || shape.element == ElementType::Pred)).then(|| fold(builder, value))?
+}
+
 impl Site<'_, '_> {
-    /// The contents of a small array, if they follow from constants alone.
     pub fn fold(&self, value: Value) -> Option<Literal> {
-        let instructions = self.builder.instructions();
-        let (mut needed, mut pending) = (BTreeSet::new(), vec![value]);
-        while let Some(value) = pending.pop() {
-            let instruction = &instructions[value.instruction()];
-            let is_small = instruction.shapes.iter().all(|shape| shape.count() <= MAX_FOLDED_ELEMENTS);
-            let varies = matches!(instruction.op, Op::Parameter(_) | Op::ReplicaId | Op::PartitionId);
-            let is_simple = instruction.regions.is_empty() && !varies;
-            if !is_small || !is_simple || needed.len() > MAX_FOLDED_INSTRUCTIONS {
-                return None;
-            }
-            if needed.insert(value.instruction()) {
-                pending.extend(&instruction.operands);
-            }
-        }
-        let mut known = BTreeMap::<usize, Vec<Literal>>::new();
-        for position in needed {
-            let instruction = &instructions[position];
-            let operands: Vec<_> = instruction.operands.iter().map(|v| &known[&v.instruction()][v.result()]).collect();
-            // An instruction that the builder has refused is still there until it finishes.
-            let mut checked = pjrt_cpu_ir::Builder::new();
-            let arguments: Values = operands.iter().map(|&literal| checked.constant(literal.clone())).collect();
-            checked.try_push(instruction.op.clone(), &arguments, Vec::new(), instruction.shapes.clone()).ok()?;
-            known.insert(position, pjrt_cpu_eval::evaluate_instruction(instruction, &operands).ok()?);
-        }
-        Some(known[&value.instruction()][value.result()].clone())
+        fold(self.builder, value)
     }
 
-    fn constant_ints(&self, value: Value) -> Result<Ints> {
-        let dynamic = || Error::unimplemented("dynamic shapes are not supported: its sizes must be constants");
+    pub fn constant_ints(&self, value: Value) -> Result<Ints> {
+        let dynamic = || Error::unimplemented("its sizes must follow from constants and the shapes of the arguments");
         Attr::ints_of(&self.fold(value).ok_or_else(dynamic)?)
     }
 
-    fn constant_dims(&self, value: Value) -> Result<Dims> {
+    pub fn constant_dims(&self, value: Value) -> Result<Dims> {
         self.constant_ints(value)?.into_iter().map(Attr::size_of).collect()
     }
 
-    fn pop_operand(&mut self) -> Result<Value> {
+    pub fn pop_operand(&mut self) -> Result<Value> {
         self.operands.pop().ok_or_else(|| Error::invalid("has too few operands"))
     }
 }
@@ -72,7 +89,7 @@ pub fn get_dimension_size(site: &mut Site) -> Result<Values> {
 pub fn set_dimension_size(site: &mut Site) -> Result<Values> {
     let [operand, size] = site.exactly()?;
     if site.constant_dims(size)?[..] != [dimension_size(site, operand)?] {
-        return Err(Error::unimplemented("dynamic shapes are not supported: the size must be the static one"));
+        return Err(Error::unimplemented("a result without a bound must keep the size of the operand"));
     }
     one(operand)
 }
@@ -98,8 +115,15 @@ pub fn gather(site: &mut Site) -> Result<Values> {
 }
 
 pub fn convolution(site: &mut Site) -> Result<Values> {
-    let padding = site.pop_operand()?;
-    linear::convolution(site, &site.constant_ints(padding)?)
+    let op = linear::convolution_op(site, &padding(site)?)?;
+    site.operands.truncate(2);
+    linear::product(site, op)
+}
+
+/// The last operand of `dynamic_conv`.
+pub fn padding(site: &Site) -> Result<Ints> {
+    let [_, _, padding] = site.exactly()?;
+    site.constant_ints(padding)
 }
 
 /// `real_dynamic_slice`. Its starts may vary if its strides are one, for the result's type gives the sizes.

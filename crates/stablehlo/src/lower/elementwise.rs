@@ -1,6 +1,6 @@
 //! Elementwise operations.
 
-use pjrt_cpu_ir::{BinaryOp, Dims, Direction, Error, Op, Result, UnaryOp, Values, ensure};
+use pjrt_cpu_ir::{BinaryOp, Dims, Direction, Error, Op, Result, Shape, UnaryOp, Values, ensure};
 
 use super::accuracy::working_type;
 use super::site::{Site, one};
@@ -9,6 +9,26 @@ use crate::generic::Attr;
 /// The elementwise function with this name.
 pub fn function_named(name: &str) -> Option<Op> {
     BinaryOp::from_name(name).map(Op::Binary).or_else(|| UnaryOp::from_name(name).map(Op::Unary))
+}
+
+/// Whether each element of an operation's result follows from the elements at the same place.
+pub fn is_elementwise(name: &str) -> bool {
+    const OTHERS: [&str; 13] = [
+        "compare",
+        "select",
+        "clamp",
+        "fma",
+        "convert",
+        "reduce_precision",
+        "map",
+        "constant_like",
+        "conj",
+        "square",
+        "is_inf",
+        "is_pos_inf",
+        "is_neg_inf",
+    ];
+    function_named(name).is_some() || name.starts_with("uniform_") || OTHERS.contains(&name)
 }
 
 pub fn function(site: &mut Site, name: &str) -> Result<Values> {
@@ -53,11 +73,7 @@ pub fn broadcasting(site: &mut Site) -> Result<Values> {
     let given_axes = site.attributes.optional("broadcast_dimensions", Attr::dims)?;
     for position in 0..site.operands.len() {
         let shape = site.shape(site.operands[position]);
-        ensure!(shape.rank() <= result.rank(), "{shape} cannot be broadcast to {result}");
-        let axes: Dims = match &given_axes {
-            Some(axes) if axes.len() == shape.rank() && shape.rank() < result.rank() => axes.clone(),
-            _ => (result.rank() - shape.rank()..result.rank()).collect(),
-        };
+        let axes = aligned_axes(&shape, result.rank(), given_axes.as_ref())?;
         if shape.dims != result.dims {
             site.operands[position] = site.broadcast(site.operands[position], &result.dims, axes)?;
         }
@@ -67,6 +83,13 @@ pub fn broadcasting(site: &mut Site) -> Result<Values> {
         "select" => site.emit(Op::Select),
         name => function(site, name),
     }
+}
+
+/// The result's axis for each axis of an operand of CHLO's `broadcast_*`.
+pub fn aligned_axes(shape: &Shape, rank: usize, given: Option<&Dims>) -> Result<Dims> {
+    ensure!(shape.rank() <= rank, "{shape} cannot be broadcast to rank {rank}");
+    let given = given.filter(|axes| axes.len() == shape.rank() && shape.rank() < rank);
+    Ok(given.cloned().unwrap_or_else(|| (rank - shape.rank()..rank).collect()))
 }
 
 pub fn constant_like(site: &mut Site) -> Result<Values> {

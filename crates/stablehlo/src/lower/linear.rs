@@ -10,7 +10,7 @@ use super::reduction::window;
 use super::site::{Site, one};
 
 /// Adds a dot or a convolution, by the algorithm that it asks for.
-fn product(site: &mut Site, op: Op) -> Result<Values> {
+pub fn product(site: &mut Site, op: Op) -> Result<Values> {
     let given = site.operands.clone();
     match product_by_algorithm(site, op.clone()) {
         Err(error) if error.kind() == ErrorKind::Unimplemented && site.lowering.options.settles_for_best => {
@@ -44,22 +44,22 @@ fn product_as(site: &mut Site, op: Op, result: Shape) -> Result<Value> {
     Ok(site.builder.convert(wide, result.element))
 }
 
-pub fn dot_general(site: &mut Site) -> Result<Values> {
+pub fn general_product(site: &Site) -> Result<Op> {
     let dims = DotDims {
         lhs_batch: site.attributes.dims("lhs_batching_dimensions")?,
         rhs_batch: site.attributes.dims("rhs_batching_dimensions")?,
         lhs_contracting: site.attributes.dims("lhs_contracting_dimensions")?,
         rhs_contracting: site.attributes.dims("rhs_contracting_dimensions")?,
     };
-    product(site, Op::Dot(Box::new(dims)))
+    Ok(Op::Dot(Box::new(dims)))
 }
 
 /// The product of vectors or matrices.
-pub fn dot(site: &mut Site) -> Result<Values> {
+pub fn matrix_product(site: &Site) -> Result<Op> {
     let [lhs, _] = site.exactly()?;
     let lhs_contracting = Dims::from_slice(&[site.shape(lhs).rank().saturating_sub(1)]);
     let dims = DotDims { lhs_contracting, rhs_contracting: Dims::from_slice(&[0]), ..DotDims::default() };
-    product(site, Op::Dot(Box::new(dims)))
+    Ok(Op::Dot(Box::new(dims)))
 }
 
 /// An array, and a letter for each of its axes.
@@ -120,8 +120,10 @@ fn contract(site: &mut Site, (lhs, left): &Labelled, (rhs, right): &Labelled, ou
     (site.builder.dot(*lhs, *rhs, dims, site.element(*lhs)), batch.iter().chain(free).copied().collect())
 }
 
-pub fn convolution(site: &mut Site, padding: &[i64]) -> Result<Values> {
-    let ([_, kernel], attributes) = (site.exactly()?, site.attributes);
+pub fn convolution_op(site: &Site, padding: &[i64]) -> Result<Op> {
+    let (&[_, kernel, ..], attributes) = (&site.operands[..], site.attributes) else {
+        return Err(Error::invalid("has no kernel"));
+    };
     let (kernel, kernel_spatial) = (site.shape(kernel), attributes.dims("kernel_spatial_dimensions")?);
     ensure!(kernel_spatial.iter().all(|&axis| axis < kernel.rank()), "{kernel} lacks the axes {kernel_spatial:?}");
     let convolution = Convolution {
@@ -138,7 +140,7 @@ pub fn convolution(site: &mut Site, padding: &[i64]) -> Result<Values> {
         feature_groups: attributes.size_or("feature_group_count", 1)?,
         batch_groups: attributes.size_or("batch_group_count", 1)?,
     };
-    product(site, Op::Convolution(Box::new(convolution)))
+    Ok(Op::Convolution(Box::new(convolution)))
 }
 
 pub fn fft(site: &mut Site) -> Result<Values> {

@@ -107,6 +107,11 @@ impl<'a> Mesh<'a> {
     }
 }
 
+/// The tiles of a Shardy sharding that has its mesh in place.
+pub fn tiles_of(sharding: &Attr) -> Result<Sharding> {
+    Lowering::new(&Default::default(), &Default::default())?.sharding(sharding, |_| true)
+}
+
 impl<'a> Lowering<'a> {
     /// A mesh that is given in place or by its symbol.
     pub(super) fn mesh<'m>(&'m self, attribute: &'m Attr) -> Result<Mesh<'m>> {

@@ -1,31 +1,41 @@
 //! From the generic form to the IR: functions, blocks and values.
 
 mod accuracy;
+mod bounded;
 mod collective;
 mod control;
 mod custom_call;
 mod dot_algorithm;
 mod dynamic;
 mod elementwise;
+mod host;
 mod linear;
 mod mesh;
 mod movement;
 mod normalization;
 mod ports;
+mod quantized;
+mod quantized_product;
 mod reduction;
+mod refine;
 mod sharding;
+mod signature;
 mod site;
 mod table;
 
 use std::sync::Arc;
 
-use pjrt_cpu_ir::{Builder, Computation, Error, Headroom, Module, Region, Result, Shapes, Values, ensure};
+use pjrt_cpu_ir::{
+    Builder, Computation, Error, Headroom, Literal, Module, Region, Result, Shape, Shapes, Values, ensure,
+};
 use rustc_hash::FxHashMap;
 
 pub use self::custom_call::TYPED_FFI;
+pub use self::mesh::tiles_of;
+pub use self::signature::{Declared, Signature, signature};
 use self::site::Site;
 use crate::Options;
-use crate::generic::{Block, Operation, Program, Type, ValueIds};
+use crate::generic::{Block, Operation, Program, Type, ValueIds, fits, is_open, show};
 use crate::limits::{self, MAX_NESTING, MAX_VALUES};
 
 /// Gives the entry function of a program its meaning.
@@ -33,10 +43,10 @@ pub fn module(program: &Program, options: &Options) -> Result<Module> {
     let mut lowering = Lowering::new(program, options)?;
     let name = entry_name(program, options, &lowering)?;
     let function = lowering.symbol(name, "func")?;
-    let entry = lowering.function_body(function)?;
+    let entry = lowering.function_body(function, None)?;
     let (parameters, results) = lowering.ports(function).map_err(|error| lowering.locate(error, function))?;
     let name = program.name.as_deref().unwrap_or(name).to_owned();
-    Ok(Module { name, entry, parameters, results, meshes: lowering.meshes()? })
+    Ok(Module { name, entry, parameters, results, meshes: lowering.meshes()?, is_partitioned: false })
 }
 
 fn entry_name<'a>(program: &'a Program, options: &'a Options, lowering: &Lowering) -> Result<&'a str> {
@@ -61,12 +71,19 @@ pub fn locate(error: Error, op: &Operation, source: Option<&str>) -> Error {
     }
 }
 
+/// The shape of an argument, and its value if that may be a size.
+type Argument = (Shape, Option<Literal>);
+
 struct Lowering<'a> {
     program: &'a Program<'a>,
     options: &'a Options,
     symbols: FxHashMap<&'a str, &'a Operation<'a>>,
     /// The functions that have been called. One without a body yet is still being lowered.
-    functions: FxHashMap<&'a str, Option<Region>>,
+    functions: FxHashMap<(&'a str, Vec<Argument>), Option<Region>>,
+    /// Whether any tensor has dynamic dimensions or quantized elements.
+    has_rich_types: bool,
+    /// Whether any has open sizes. Then a function has a body for each list of arguments that it is called with.
+    has_open_sizes: bool,
     /// The arrays that each value flattens to, in the computation that is being built.
     bindings: Vec<Option<Values>>,
     depth: usize,
@@ -92,6 +109,8 @@ impl<'a> Lowering<'a> {
             options,
             symbols,
             functions,
+            has_rich_types: program.types.iter().any(|own| matches!(own, Type::Tensor(_))),
+            has_open_sizes: program.types.iter().any(|own| matches!(own, Type::Tensor(own) if is_open(&own.shape))),
             bindings,
             depth: 0,
             array_count: 0,
@@ -114,17 +133,18 @@ impl<'a> Lowering<'a> {
         op.copied().ok_or_else(|| Error::invalid(format!("the module has no {kind} named @{name}")))
     }
 
-    /// The body of a function, which all its callers share.
-    fn function(&mut self, name: &'a str) -> Result<Region> {
-        let region = match self.functions.get(name) {
+    /// The body of a function, which all its callers share. Without arguments, it has the declared ones.
+    fn function(&mut self, name: &'a str, arguments: Vec<Argument>) -> Result<Region> {
+        let key = (name, arguments);
+        let region = match self.functions.get(&key) {
             Some(Some(region)) => region.clone(),
             Some(None) => {
                 return Err(Error::unimplemented(format!("@{name} calls itself: recursion is not supported")));
             }
             None => {
-                self.functions.insert(name, None);
-                let region = Arc::new(self.function_body(self.symbol(name, "func")?)?);
-                self.functions.insert(name, Some(region.clone()));
+                self.functions.insert(key.clone(), None);
+                let region = Arc::new(self.function_body(self.symbol(name, "func")?, Some(&key.1))?);
+                self.functions.insert(key, Some(region.clone()));
                 region
             }
         };
@@ -132,28 +152,47 @@ impl<'a> Lowering<'a> {
         Ok(region)
     }
 
-    fn function_body(&mut self, function: &'a Operation<'a>) -> Result<Computation> {
-        self.try_function_body(function).map_err(|error| self.locate(error, function))
+    /// The body of a function that is called with these arguments, or of the entry function.
+    fn function_body(&mut self, function: &'a Operation<'a>, arguments: Option<&[Argument]>) -> Result<Computation> {
+        self.try_function_body(function, arguments).map_err(|error| self.locate(error, function))
     }
 
-    fn try_function_body(&mut self, function: &'a Operation<'a>) -> Result<Computation> {
+    fn try_function_body(
+        &mut self,
+        function: &'a Operation<'a>,
+        arguments: Option<&[Argument]>,
+    ) -> Result<Computation> {
         let [body] = &function.regions[..] else { return Err(Error::invalid("a function must have one region")) };
         let mut builder = Builder::new();
         builder.set_location(function.location.clone());
-        self.add_parameters(&mut builder, body)?;
-        let results = self.block(&mut builder, body)?;
+        match arguments {
+            Some(arguments) => self.add_parameters(&mut builder, body, arguments)?,
+            None => self.add_entry_parameters(&mut builder, body)?,
+        }
+        let mut results = self.block(&mut builder, body)?;
+        for result in results.iter_mut().filter(|_| self.has_open_sizes) {
+            *result = dynamic::known_size(&builder, *result).map_or(*result, |size| builder.constant(size));
+        }
         let computation = builder.finish(&results)?;
         let declared = self.flatten(result_types(function)?)?;
-        let returned: Shapes = computation.result_shapes().cloned().collect();
-        ensure!(returned == declared, "returns {returned:?}, but is declared to return {declared:?}");
+        check_shapes("returns", computation.result_shapes(), "return", &declared)?;
         Ok(computation)
     }
 
-    fn add_parameters(&mut self, builder: &mut Builder, block: &Block) -> Result<Values> {
-        let shapes = self.flatten(&self.program.types[block.arguments.clone()])?;
-        let parameters: Values = shapes.into_iter().map(|shape| builder.parameter(shape)).collect();
-        self.bind(block.arguments.clone(), &parameters);
-        Ok(parameters)
+    /// The arguments fill in what the declared types leave open. Any after the declared ones are not looked at.
+    fn add_parameters(&mut self, builder: &mut Builder, block: &Block, arguments: &[Argument]) -> Result<()> {
+        let mut arrays = Values::new();
+        for (index, declared) in self.flatten(&self.program.types[block.arguments.clone()])?.into_iter().enumerate() {
+            let (shape, size) = match arguments.get(index) {
+                Some(argument) if fits(&declared, &argument.0) => argument.clone(),
+                _ if !is_open(&declared) => (declared, None),
+                _ => return Err(Error::invalid(format!("argument {index} does not fit {}", show(&declared)))),
+            };
+            let parameter = builder.parameter(shape);
+            arrays.push(size.map_or(parameter, |size| builder.constant(size)));
+        }
+        self.bind(block.arguments.clone(), &arrays);
+        Ok(())
     }
 
     /// Adds the operations of a block whose arguments are bound, and gives what it returns.
@@ -176,7 +215,8 @@ impl<'a> Lowering<'a> {
         let operands = self.operands(op)?;
         builder.set_location(op.location.clone());
         let mut site = Site { lowering: self, builder, op, attributes: op.attributes(), operands, shapes };
-        let results = meaning(&mut site)?;
+        let results =
+            if site.lowering.has_rich_types { bounded::lower(&mut site, meaning) } else { meaning(&mut site) }?;
         site.check_results(&results)?;
         self.bind(op.results.clone(), &results);
         Ok(())
@@ -221,6 +261,19 @@ impl<'a> Lowering<'a> {
             arrays = rest;
         }
     }
+}
+
+fn check_shapes<'s>(
+    does: &str,
+    given: impl Iterator<Item = &'s Shape> + Clone,
+    to: &str,
+    declared: &[Shape],
+) -> Result<()> {
+    let are_alike =
+        given.clone().count() == declared.len() && declared.iter().zip(given.clone()).all(|(a, b)| fits(a, b));
+    let expected = || declared.iter().map(show).collect::<Vec<_>>().join(", ");
+    ensure!(are_alike, "{does} {:?}, but is declared to {to} [{}]", given.collect::<Vec<_>>(), expected());
+    Ok(())
 }
 
 fn result_types<'a>(function: &'a Operation) -> Result<&'a [Type]> {

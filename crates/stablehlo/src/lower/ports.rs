@@ -1,6 +1,6 @@
 //! What the entry function says about its arguments and results.
 
-use pjrt_cpu_ir::{Constraint, Dims, Donation, Open, Port, Result, Shape, Shapes, Sharding, ensure};
+use pjrt_cpu_ir::{Constraint, Dims, Donation, Open, Port, Result, Shape, Sharding, ensure};
 
 use super::{Lowering, result_types};
 use crate::generic::{Attr, Attributes, Operation, Type};
@@ -12,7 +12,9 @@ impl Lowering<'_> {
         let (attributes, program) = (function.attributes(), self.program);
         let arguments = &program.types[function.regions[0].arguments.clone()];
         let results = self.port_list(result_types(function)?, attributes.items("res_attrs")?, "result")?;
-        let parameters = self.port_list(arguments, attributes.items("arg_attrs")?, "argument")?;
+        let mut parameters = self.port_list(arguments, attributes.items("arg_attrs")?, "argument")?;
+        // An argument has its true sizes.
+        parameters.retain(|port| port.size_of_axis.is_none());
         for port in &parameters {
             if let Donation::Result(index) = port.donation {
                 ensure!(index < results.len(), "an argument is donated to result {index}, which does not exist");
@@ -24,8 +26,7 @@ impl Lowering<'_> {
     fn port_list(&mut self, types: &[Type], attributes: &[Attr], what: &str) -> Result<Vec<Port>> {
         let mut ports = Vec::with_capacity(types.len());
         for (index, port_type) in types.iter().enumerate() {
-            let mut shapes = Shapes::new();
-            port_type.flatten_into(&mut shapes)?;
+            let shapes = self.tensors(std::slice::from_ref(port_type))?;
             let attributes = attributes.get(index).map(Attr::fields).transpose()?.unwrap_or_default();
             self.add_ports(&shapes, attributes, &mut ports)
                 .map_err(|error| error.context(format_args!("{what} {index}")))?;
@@ -33,14 +34,14 @@ impl Lowering<'_> {
         Ok(ports)
     }
 
-    fn add_ports(&mut self, shapes: &[Shape], attributes: Attributes, ports: &mut Vec<Port>) -> Result<()> {
+    fn add_ports(&mut self, shapes: &[(Shape, &[usize])], attributes: Attributes, ports: &mut Vec<Port>) -> Result<()> {
         let shardings = self.port_shardings(attributes)?;
         let donation = match attributes.optional("tf.aliasing_output", |index| Attr::size_of(index.int()?))? {
             Some(result) => Donation::Result(result),
             None if attributes.flag("jax.buffer_donor")? => Donation::Any,
             None => Donation::None,
         };
-        for (index, shape) in shapes.iter().enumerate() {
+        for (index, (shape, bounded)) in shapes.iter().enumerate() {
             let given = shardings.get(index).or(shardings.first()).cloned().flatten();
             let (sharding, open) = given.map(|given| (Some(given.sharding), given.open)).unwrap_or_default();
             ensure!(open.dims.iter().all(|&dim| dim < shape.rank()), "a sharding has more dimensions than {shape}");
@@ -50,7 +51,9 @@ impl Lowering<'_> {
             }
             let memory_kind = attributes.optional("mhlo.memory_kind", Attr::text)?.map(str::to_owned);
             let layout = attributes.optional("mhlo.layout_mode", |mode| layout(mode.text()?, shape))?.flatten();
-            ports.push(Port { sharding, open, memory_kind, layout, donation });
+            let has_open_layout = attributes.optional("mhlo.layout_mode", Attr::text)? == Some("auto");
+            ports.push(Port { sharding, open, memory_kind, layout, has_open_layout, donation, size_of_axis: None });
+            ports.extend(bounded.iter().map(|&axis| Port { size_of_axis: Some(axis), ..Port::default() }));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use pjrt_cpu_ir::{
 };
 
 use super::site::Site;
-use crate::generic::{Attr, Attributes};
+use crate::generic::{Attr, Attributes, OPEN};
 
 impl Site<'_, '_> {
     /// Converts the operands at these positions to the types of a region's parameters, which may be wider.
@@ -94,7 +94,35 @@ pub fn sort(site: &mut Site) -> Result<Values> {
     site.emit_with(Op::Sort(axis), regions)
 }
 
+/// The custom call that JAX makes of a `reduce_window` whose window has symbolic sizes.
+pub fn dynamic_reduce_window(site: &mut Site, regions: Vec<Region>) -> Result<Values> {
+    let padding = site.pop_operand().and_then(|padding| site.constant_ints(padding))?;
+    let mut lists = Vec::new();
+    for name in ["window_dilations", "base_dilations", "window_strides", "window_dimensions"] {
+        lists.push((name, Attr::int_list(site.pop_operand().and_then(|list| site.constant_ints(list))?)?));
+    }
+    lists.push(("padding", Attr::int_list(padding)?));
+    site.emit_with(Op::ReduceWindow(pooling_window(Attributes(&lists))?), regions)
+}
+
+/// The custom call that JAX makes of a `top_k` whose `k` is symbolic.
+pub fn dynamic_top_k(site: &mut Site) -> Result<Values> {
+    let [operand, k] = site.exactly()?;
+    let (mut dims, k) = (site.shape(operand).dims, site.constant_dims(k)?);
+    dims.pop();
+    dims.extend(k);
+    (0..2).try_for_each(|result| site.refine(result, &dims))?;
+    site.operands.truncate(1);
+    top_k(site, Attributes::default())
+}
+
 pub fn top_k(site: &mut Site, attributes: Attributes) -> Result<Values> {
+    let [operand] = site.exactly()?;
+    let mut dims = site.shape(operand).dims;
+    if let Some(last) = dims.last_mut() {
+        *last = attributes.size_or("k", OPEN)?;
+    }
+    (0..2).for_each(|result| site.refine_like(result, &dims));
     let declared = site.shapes.first().and_then(|shape| shape.dims.last()).copied().unwrap_or(0);
     let k = attributes.size_or("k", declared)?;
     ensure!(k == declared, "k is {k}, but the result is declared to have {declared} entries");
@@ -104,6 +132,7 @@ pub fn top_k(site: &mut Site, attributes: Attributes) -> Result<Values> {
 /// `ApproxTopK(arrays..., initial values...)`, computed exactly: the first entries in the comparator's order.
 pub fn approximate_top_k(site: &mut Site, config: Attributes, comparator: Region) -> Result<Values> {
     let axis = config.size("reduction_dim")?;
+    site.shapes.iter().try_for_each(Shape::check)?;
     site.operands.truncate(site.shapes.len());
     let k = site.shapes.first().and_then(|shape| shape.dims.get(axis)).copied();
     let k = k.ok_or_else(|| Error::invalid(format!("the result has no axis {axis}")))?;

@@ -2,6 +2,7 @@
 
 use pjrt_cpu_ir::{Constraint, Dims, Factors, Manual, MeshAxes, Op, Open, Result, Sharding, Value, Values, ensure};
 
+use super::dynamic::known_size;
 use super::site::Site;
 use crate::generic::Attr;
 use crate::text::hlo_shardings;
@@ -48,6 +49,10 @@ pub fn group(site: &mut Site) -> Result<Values> {
     Ok(site.shapes.iter().map(|_| member).take(1).collect())
 }
 
+fn tile_counts(sharding: &Sharding) -> &[usize] {
+    if let Sharding::Tiled { tiles, .. } = sharding { tiles } else { &[] }
+}
+
 pub fn manual_computation(site: &mut Site) -> Result<Values> {
     let names = site.attributes.items("manual_axes")?.iter().map(Attr::text).collect::<Result<Vec<_>>>()?;
     let is_manual = |axis: &str| names.contains(&axis);
@@ -69,7 +74,24 @@ pub fn manual_computation(site: &mut Site) -> Result<Values> {
     // The manual region itself says nothing about the other axes.
     let is_partial = manual.axes != MeshAxes::Replicated;
     site.operands = site.constrain_all(site.operands.clone(), if is_partial { inputs } else { &[] })?;
-    let regions = site.capturing_regions()?;
+    let mut arguments = site.arguments();
+    for ((argument, sharding), &value) in arguments.iter_mut().zip(&manual.operands).zip(&site.operands) {
+        if tile_counts(sharding).len() == argument.0.rank() {
+            argument.0 = sharding.shard_shape(&argument.0);
+        }
+        let is_shared = site.lowering.has_open_sizes && *sharding == Sharding::Replicated;
+        argument.1 = is_shared.then(|| known_size(site.builder, value)).flatten();
+    }
+    let regions = site.capturing_regions(&arguments)?;
+    for (result, (tile, sharding)) in
+        regions.iter().flat_map(|own| own.result_shapes()).zip(&manual.results).enumerate()
+    {
+        let counts = tile_counts(sharding).iter().chain(std::iter::repeat(&1));
+        site.refine_like(
+            result,
+            &tile.dims.iter().zip(counts).map(|(size, &count)| size.saturating_mul(count)).collect::<Dims>(),
+        );
+    }
     ensure!(manual.operands.len() <= site.operands.len(), "there are more shardings than operands");
     manual.operands.resize(site.operands.len(), Sharding::Replicated);
     let results = site.emit_with(if names.is_empty() { Op::Call } else { Op::Manual(Box::new(manual)) }, regions)?;

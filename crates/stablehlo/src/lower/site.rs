@@ -3,7 +3,7 @@
 use pjrt_cpu_ir::{Builder, ElementType, Error, Op, Region, Result, Shape, Shapes, Value, Values, ensure};
 
 use super::Lowering;
-use crate::generic::{Attributes, Operation};
+use crate::generic::{Attributes, Operation, is_open};
 
 /// An operation, with its tuples flattened.
 pub struct Site<'s, 'a> {
@@ -27,12 +27,12 @@ impl Site<'_, '_> {
     }
 
     pub fn emit_with(&mut self, op: Op, regions: Vec<Region>) -> Result<Values> {
-        self.builder.try_push(op, &self.operands, regions, self.shapes.clone())
+        push(self.builder, op, &self.operands, regions, self.shapes.clone())
     }
 
     /// Adds an instruction with one result.
     pub fn push(&mut self, op: Op, operands: &[Value], shape: Shape) -> Result<Value> {
-        Ok(self.builder.try_push(op, operands, Vec::new(), Shapes::from_buf([shape]))?[0])
+        Ok(push(self.builder, op, operands, Vec::new(), Shapes::from_buf([shape]))?[0])
     }
 
     pub fn exactly<const N: usize>(&self) -> Result<[Value; N]> {
@@ -60,11 +60,20 @@ impl Site<'_, '_> {
     }
 
     pub fn check_results(&self, results: &[Value]) -> Result<()> {
-        let given = || results.iter().map(|&value| self.builder.shape(value));
-        let declared = &self.shapes;
-        ensure!(given().eq(declared), "gives {:?}, but is declared to give {declared:?}", given().collect::<Vec<_>>());
-        Ok(())
+        super::check_shapes("gives", results.iter().map(|&value| self.builder.shape(value)), "give", &self.shapes)
     }
+}
+
+/// Adds an instruction. If its shapes have open sizes, the IR infers them.
+fn push(builder: &mut Builder, op: Op, operands: &[Value], regions: Vec<Region>, shapes: Shapes) -> Result<Values> {
+    if !shapes.iter().any(is_open) {
+        return builder.try_push(op, operands, regions, shapes);
+    }
+    if op.needs_declared_sizes() {
+        return Err(Error::unimplemented("the sizes of its results do not follow from the shapes of the arguments"));
+    }
+    let elements: Shapes = shapes.iter().map(|shape| Shape::scalar(shape.element)).collect();
+    builder.try_push_inferred(op, operands, regions, &elements)
 }
 
 pub fn identity(site: &mut Site) -> Result<Values> {

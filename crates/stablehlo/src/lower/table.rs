@@ -4,7 +4,8 @@ use pjrt_cpu_ir::{BinaryOp, CollectiveKind, Error, Op, Result, RngAlgorithm, Rng
 
 use super::site::{Site, identity, one};
 use super::{
-    collective, control, custom_call, dynamic, elementwise, linear, movement, normalization, reduction, sharding,
+    collective, control, custom_call, dynamic, elementwise, host, linear, movement, normalization, quantized,
+    reduction, sharding,
 };
 use crate::Options;
 use crate::generic::{Attr, Operation};
@@ -23,16 +24,17 @@ pub fn meaning(op: &Operation, options: &Options) -> Result<Meaning> {
         dialect if options.foreign_dialects.iter().any(|kept| kept == dialect) => Some(custom_call::foreign as Meaning),
         _ => None,
     };
-    meaning.ok_or_else(|| {
-        Error::unimplemented(match op.name {
-            "infeed" | "outfeed" => "infeed and outfeed are not supported: pass arguments and results",
-            "send" | "recv" | "send_done" | "recv_done" => {
-                "send and recv are not supported: use a callback or a collective"
-            }
-            "uniform_quantize" | "uniform_dequantize" => "quantized types are not supported",
-            _ => "the operation is unknown",
-        })
-    })
+    meaning.ok_or_else(|| Error::unimplemented("the operation is unknown"))
+}
+
+/// Whether an operation only hands arrays on, so that it does the same whatever their types say about them.
+pub fn hands_on(op: &Operation) -> bool {
+    let is_call = matches!(op.name, "call" | "composite" | "custom_call" | "async_start" | "async_done")
+        && control::wrapped_function(op).is_none();
+    let is_control = matches!(op.name, "while" | "case" | "if" | "optimization_barrier" | "unrealized_conversion_cast");
+    let is_transfer = matches!(op.name, "infeed" | "outfeed" | "send" | "recv");
+    let is_grouping = matches!(op.name, "tuple" | "get_tuple_element" | "copy");
+    is_call || is_control || is_transfer || is_grouping || matches!(op.dialect, "sdy" | "check")
 }
 
 fn constant(site: &mut Site) -> Result<Values> {
@@ -50,6 +52,7 @@ fn stablehlo(name: &str) -> Option<Meaning> {
         "fma" => |site| site.emit(Op::Fma),
         "convert" => |site| site.emit(Op::Convert),
         "bitcast_convert" => |site| site.emit(Op::Bitcast),
+        "uniform_quantize" | "uniform_dequantize" => quantized::conversion,
         "reduce_precision" => elementwise::reduce_precision,
         "map" => |site| site.scalar_regions().and_then(|regions| site.emit_with(Op::Map, regions)),
 
@@ -72,10 +75,10 @@ fn stablehlo(name: &str) -> Option<Meaning> {
         "select_and_scatter" => reduction::select_and_scatter,
         "sort" => reduction::sort,
 
-        "dot_general" => linear::dot_general,
-        "dot" => linear::dot,
+        "dot_general" => |site| linear::product(site, linear::general_product(site)?),
+        "dot" => |site| linear::product(site, linear::matrix_product(site)?),
         "einsum" | "unary_einsum" => linear::einsum,
-        "convolution" => |site| linear::convolution(site, &site.attributes.ints("padding")?),
+        "convolution" => |site| linear::product(site, linear::convolution_op(site, &site.attributes.ints("padding")?)?),
         "fft" => linear::fft,
         "cholesky" => |site| site.emit(Op::Cholesky { lower: site.attributes.flag("lower")? }),
         "triangular_solve" => linear::triangular_solve,
@@ -114,6 +117,7 @@ fn stablehlo(name: &str) -> Option<Meaning> {
         "optimization_barrier" => |site| site.emit(Op::Barrier),
         "after_all" | "create_token" => |site| site.emit(Op::AfterAll),
         "custom_call" => custom_call::custom_call,
+        "infeed" | "outfeed" | "send" | "recv" => host::transfer,
 
         "replica_id" => |site| site.emit(Op::ReplicaId),
         "partition_id" => |site| site.emit(Op::PartitionId),

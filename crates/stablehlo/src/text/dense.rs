@@ -125,7 +125,7 @@ impl<'a> Parser<'a> {
         self.text.expect(":")?;
         let tensor_type = self.parse_type()?;
         let value = match &tensor_type {
-            Type::Array(shape) => contents.dense_contents(shape.clone())?.into(),
+            own if let Some(shape) = own.stored_shape() => contents.dense_contents(shape.clone())?.into(),
             Type::Unsupported(_) => return Ok((Attr::Opaque, tensor_type)),
             other => return self.here(Err(Error::invalid(format!("a dense constant cannot be {other}")))),
         };

@@ -48,7 +48,7 @@ impl Scanner<'_> {
     fn hlo_sharding(&mut self) -> Result<Option<Sharding>> {
         self.expect("{")?;
         let sharding = match self.word()? {
-            "replicated" | "maximal" => Some(Sharding::Replicated),
+            "replicated" | "maximal" | "single_device" | "maximal_mesh" => Some(Sharding::Replicated),
             "unknown" | "manual" => None,
             "devices" => Some(self.tiled_sharding()?),
             kind => return Err(Error::unimplemented(format!("shardings of the kind `{kind}` are not supported"))),
@@ -62,7 +62,7 @@ impl Scanner<'_> {
     /// `=[2,1,2]<=[4] last_tile_dim_replicate` or `=[2,1]0,1`
     fn tiled_sharding(&mut self) -> Result<Sharding> {
         self.expect("=")?;
-        let mut tiles = self.sizes("[", "]")?;
+        let tiles = self.sizes("[", "]")?;
         let mut partitions = Vec::new();
         if self.eat("<=") {
             partitions = self.device_iota()?;
@@ -70,21 +70,26 @@ impl Scanner<'_> {
         while partitions.is_empty() || self.eat(",") {
             partitions.push(Attr::size_of(self.integer()?)?);
         }
-        let count = tiles.iter().fold(1usize, |count, &size| count.saturating_mul(size));
-        ensure!(count == partitions.len(), "{tiles:?} tiles do not match {} devices", partitions.len());
-        let mut copy_axes = usize::from(self.eat_word("last_tile_dim_replicate"));
+        let mut are_terms = vec![false; usize::from(self.eat_word("last_tile_dim_replicate"))];
         if self.eat("last_tile_dims=") {
-            let kinds = self.list("{", "}", Self::word)?;
-            if kinds.contains(&"unreduced") {
-                return Err(Error::unimplemented("shardings with unreduced axes are not supported"));
-            }
-            copy_axes = kinds.len();
+            are_terms = self.list("{", "}", |text| Ok(text.word()? == "unreduced"))?;
         }
-        tiles.truncate(tiles.len().saturating_sub(copy_axes));
-        Ok(if tiles.iter().all(|&size| size == 1) {
-            Sharding::Replicated
-        } else {
-            Sharding::Tiled { tiles, partitions, terms: 1 }
-        })
+        tile_assignment(tiles, partitions, &are_terms)
     }
+}
+
+/// The sharding of devices that are listed in an array of these dimensions. Its last axes do not cut the array: each
+/// holds copies of a tile, or the terms of its sum.
+pub fn tile_assignment(mut tiles: Dims, mut partitions: Vec<usize>, are_terms: &[bool]) -> Result<Sharding> {
+    let count = tiles.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    ensure!(count == partitions.len() && count > 0, "{tiles:?} tiles do not match {} devices", partitions.len());
+    let (rank, mut terms) = (tiles.len().saturating_sub(are_terms.len()), 1);
+    if let Some(axis) = (rank..tiles.len()).find(|axis| are_terms[axis - rank]) {
+        let order: Dims = (0..tiles.len()).filter(|&own| own != axis).chain([axis]).collect();
+        partitions = transposed_iota(&tiles, &order)?.into_iter().map(|place| partitions[place]).collect();
+        terms = tiles[axis];
+    }
+    tiles.truncate(rank);
+    let is_whole = terms == 1 && tiles.iter().all(|&size| size == 1);
+    Ok(if is_whole { Sharding::Replicated } else { Sharding::Tiled { tiles, partitions, terms } })
 }

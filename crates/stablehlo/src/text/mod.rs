@@ -14,7 +14,7 @@ use pjrt_cpu_ir::{Error, Headroom, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub use self::hlo_sharding::{hlo_shardings, transposed_iota};
+pub use self::hlo_sharding::{hlo_shardings, tile_assignment, transposed_iota};
 pub use self::scanner::{Scan, Scanner, with_excerpt};
 use crate::generic::{Attr, Block, Operation, Program, Type, ValueId, ValueIds};
 use crate::limits::{self, MAX_ATTRIBUTE_NESTING, MAX_NESTING, MAX_PROGRAM_BYTES};
@@ -44,6 +44,7 @@ pub fn parse_type(source: &str) -> Result<Type> {
     Parser::new(source).parse_type()
 }
 
+/// Parses an attribute that stands by itself.
 pub fn parse_attribute(source: &str) -> Result<Attr<'_>> {
     Parser::new(source).attribute()
 }

@@ -1,6 +1,6 @@
 //! The pretty syntax of the operations that have regions.
 
-use pjrt_cpu_ir::{Error, Result, Shape};
+use pjrt_cpu_ir::{Error, Result};
 
 use super::{Parser, Scan, Types};
 use crate::generic::{Attr, Block, Operation, Type};
@@ -89,23 +89,20 @@ impl<'a> Parser<'a> {
         self.attributes_of(op)?;
         let types = self.signature(op)?;
         let body = match applied {
-            Some(name) => self.applied_body(op, name),
+            Some(name) => self.applied_body(op, name)?,
             None => self.reducer()?,
         };
         op.regions.push(body);
         Ok(types)
     }
 
-    fn expect_all(&mut self, tokens: &[&str]) -> Result<()> {
+    pub(super) fn expect_all(&mut self, tokens: &[&str]) -> Result<()> {
         tokens.iter().try_for_each(|token| self.text.expect(token))
     }
 
     /// The body that applies one binary operation to scalars of the initial value's type.
-    fn applied_body(&mut self, reduce: &Operation<'a>, name: &'a str) -> Block<'a> {
-        let scalar = match &self.program.types[reduce.operands[1]] {
-            Type::Array(shape) => Type::Array(Shape::scalar(shape.element)),
-            other => other.clone(),
-        };
+    fn applied_body(&mut self, reduce: &Operation<'a>, name: &'a str) -> Result<Block<'a>> {
+        let scalar = self.program.types[reduce.operands[1]].scalar()?;
         let arguments = self.program.define([scalar.clone(), scalar.clone()]);
         let results = self.program.define([scalar]);
         let (dialect, name) = name.split_once('.').unwrap_or(("stablehlo", name));
@@ -119,7 +116,7 @@ impl<'a> Parser<'a> {
             ..Operation::default()
         };
         let operations = vec![operation(name, &arguments, results.clone()), operation("return", &results, 0..0)];
-        Block { arguments, operations }
+        Ok(Block { arguments, operations })
     }
 
     /// `reducer(%a0: type, %b0: type) (%a1: type, %b1: type) {...}`, whose arguments are `a0, a1, b0, b1`.

@@ -2,8 +2,9 @@
 
 use pjrt_cpu_ir::{ElementType, Error, Result, Shape};
 
+use super::dense::number_bits;
 use super::{Parser, Scan, Types};
-use crate::generic::{Ints, Type};
+use crate::generic::{Attr, Ints, Quantization, Type};
 
 impl Parser<'_> {
     pub(super) fn parse_type(&mut self) -> Result<Type> {
@@ -52,20 +53,71 @@ impl Parser<'_> {
         let start = self.text.offset();
         self.text.expect("<")?;
         let mut sizes = Ints::new();
-        while let Some(first @ (b'0'..=b'9' | b'?' | b'*')) = self.text.peek() {
-            sizes.push(if first.is_ascii_digit() {
-                self.text.integer()?
-            } else {
-                self.text.skip_group().map(|_| -1)?
-            });
+        let is_unranked = self.text.eat("*") && self.text.eat("x");
+        while let Some(b'0'..=b'9' | b'?') = self.text.peek() {
+            sizes.push(self.dynamic_size()?);
             self.text.expect("x")?;
         }
-        let element = self.parse_type()?;
+        let (element, mut bounds) = (self.parse_type()?, Vec::new());
         while self.text.eat(",") {
-            self.attribute()?;
+            if self.text.eat("#stablehlo.bounds") {
+                bounds = self.list("<", ">", Self::dynamic_size)?;
+            } else if self.text.eat("#stablehlo.type_extensions") || self.text.eat("#mhlo.type_extensions") {
+                self.expect_all(&["<", "bounds", "="])?;
+                bounds = self.list("[", "]", Self::dynamic_size)?;
+                self.text.expect(">")?;
+            } else {
+                self.attribute()?;
+            }
         }
         self.text.expect(">")?;
-        Type::tensor(&sizes, &element).map_err(|error| self.text.error_at(start, error))
+        if is_unranked {
+            return Ok(Type::UNRANKED);
+        }
+        Type::tensor(&sizes, &bounds, &element).map_err(|error| self.text.error_at(start, error))
+    }
+
+    /// A size, which is negative for `?`.
+    fn dynamic_size(&mut self) -> Result<i64> {
+        if self.text.eat("?") { Ok(-1) } else { self.text.integer() }
+    }
+
+    /// `<i8<-127:127>:f32, scale:zero point>`, or `<i8:f32:axis, {scale:zero point, ...}>`
+    fn quantized_type(&mut self) -> Result<Type> {
+        let start = self.text.offset();
+        self.text.expect("<")?;
+        let name = self.text.word()?;
+        let bits = name.trim_start_matches(['s', 'u', 'i']).parse().ok();
+        let storage =
+            bits.map_or(Type::Unsupported("quantized types that store floats"), |bits| Type::integer(bits, true));
+        let mut range = None;
+        if self.text.eat("<") {
+            let low = self.text.integer()?;
+            self.text.expect(":")?;
+            range = Some(low..=self.text.integer()?);
+            self.text.expect(">")?;
+        }
+        self.text.expect(":")?;
+        let own = Quantization::new(&storage, !name.starts_with('u'), &self.parse_type()?);
+        let mut own = own.map_err(|error| self.text.error_at(start, error))?;
+        own.range = range.unwrap_or(own.range);
+        if self.text.eat(":") {
+            if self.text.sees("{") {
+                return self.here(Err(Error::unimplemented("StableHLO has no types that are quantized by blocks")));
+            }
+            own.axis = Some(Attr::size_of(self.text.integer()?)?);
+        }
+        self.text.expect(",")?;
+        let pairs = if own.axis.is_some() { self.list("{", "}", Self::scale)? } else { vec![self.scale()?] };
+        (own.scales, own.zero_points) = pairs.into_iter().unzip();
+        self.text.expect(">")?;
+        own.into_type().map_err(|error| self.text.error_at(start, error))
+    }
+
+    /// `scale:zero point`, or a scale alone.
+    fn scale(&mut self) -> Result<(f64, i64)> {
+        let bits = number_bits(self.text.numeral(), ElementType::F64);
+        Ok((f64::from_bits(self.here(bits)?), if self.text.eat(":") { self.text.integer()? } else { 0 }))
     }
 
     fn dialect_type(&mut self) -> Result<Type> {
@@ -75,11 +127,12 @@ impl Parser<'_> {
         match name.split_once('.') {
             Some(("stablehlo" | "mhlo", "token")) => Ok(Type::Array(Shape::token())),
             Some(("stablehlo", "future")) => Type::tuple(self.list("<", ">", Self::parse_type)?),
-            Some((dialect, _)) => {
+            Some(("quant", "uniform")) => self.quantized_type(),
+            Some(_) => {
                 if self.text.touches(b'<') {
                     self.text.skip_group()?;
                 }
-                Ok(if dialect == "quant" { Type::QUANTIZED } else { Type::Unsupported("types of other dialects") })
+                Ok(Type::Unsupported("types of other dialects"))
             }
             None => {
                 let undefined = || self.text.error_at(start, Error::invalid(format!("!{name} is not defined")));

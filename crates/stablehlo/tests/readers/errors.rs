@@ -19,7 +19,7 @@ fn an_error_names_the_operation_the_place_and_the_reason() {
         ("stablehlo.add", "%x : tensor<4xf32>", InvalidArgument, "takes 2 operands, but has 1"),
         ("stablehlo.reverse", "%x, dims = [1] : tensor<4xf32>", InvalidArgument, "must be below the rank, 1"),
         ("stablehlo.iota", ": tensor<4xf32>", InvalidArgument, "attribute `iota_dimension` is missing"),
-        ("stablehlo.infeed", "%x : tensor<4xf32>", Unimplemented, "infeed and outfeed are not supported"),
+        ("stablehlo.infeed", "%x : tensor<4xf32>", InvalidArgument, "takes a token last"),
         ("func.call", "@main(%x) : (tensor<4xf32>) -> tensor<4xf32>", Unimplemented, "recursion is not supported"),
         ("func.call", "@absent(%x) : (tensor<4xf32>) -> tensor<4xf32>", InvalidArgument, "no func named @absent"),
     ] {
@@ -32,12 +32,28 @@ fn an_error_names_the_operation_the_place_and_the_reason() {
 #[test]
 fn types_that_the_ir_lacks_are_unimplemented() {
     for (tensor, reason) in
-        [("tensor<?xf32>", "dynamic shapes"), ("tensor<4x!quant.uniform<i8:f32, 1.0>>", "quantized")]
+        [("tensor<*xf32>", "unknown rank"), ("tensor<4x!quant.uniform<i8:f32:{0:2}, {1.0, 2.0}>>", "by blocks")]
     {
         let error = error_of(&format!(
             "%z = stablehlo.convert %x : (tensor<4xf32>) -> {tensor}\n%y = stablehlo.abs %x : tensor<4xf32>"
         ));
         assert!(error.kind() == Unimplemented && error.message().contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn a_quantized_type_must_make_sense() {
+    for (parameters, reason) in [
+        ("i8:f32, 0.0", "must be positive"),
+        ("u8:f32, 1.0:-1", "no value of u8"),
+        ("i8<5:4>:f32, 1.0", "is empty"),
+        ("i8:f32:0, {1.0, 2.0}", "2 scales do not fit axis 0"),
+        ("i8:i32, 1.0", "cannot quantize"),
+    ] {
+        let error = error_of(&format!(
+            "%y = stablehlo.uniform_quantize %x : (tensor<4xf32>) -> tensor<4x!quant.uniform<{parameters}>>"
+        ));
+        assert!(error.kind() == InvalidArgument && error.message().contains(reason), "{error}");
     }
 }
 
