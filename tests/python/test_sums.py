@@ -123,3 +123,11 @@ def test_long_windows_see_only_their_own_elements(shape, size, strides, padding,
             expected = reference(np.lib.stride_tricks.sliding_window_view(expected, length, axis), -1)
             expected = expected.take(range(0, expected.shape[axis], stride), axis)
         np.testing.assert_array_equal(jax.lax.reduce_window(x, dtype(initial), fold, size, strides, padding), expected)
+
+
+def test_a_reducer_may_sort_and_work_on_large_arrays():
+    def greater(a, b):
+        return (jnp.sort(jnp.stack([a, b]))[1] - jnp.arange(5000.0)).max()
+
+    x = np.random.default_rng(0).normal(size=(3, 4, 5)).astype(np.float32)
+    np.testing.assert_array_equal(jax.jit(lambda x: jax.lax.reduce(x, -np.inf, greater, (2, 0)))(x), x.max((0, 2)))

@@ -35,7 +35,7 @@ mod survey;
 
 use pjrt_cpu_ir::{Computation, Headroom, Result};
 
-pub use expand::NEXT_SEED;
+pub use expand::{BODY_ELEMENTS, NEXT_SEED};
 use liveness::{spare_bytes, takes_much_more};
 use manager::verify_output;
 pub use manager::{Observer, Pass, PassManager, PassSet, Rewrites};

@@ -17,9 +17,7 @@ use pjrt_cpu_fusion::likely_trips;
 use pjrt_cpu_fusion::scalar::UNROLL_LIMIT;
 use pjrt_cpu_fusion::scalar::placement::{Placement, placements};
 use pjrt_cpu_fusion::scalar::residence::Residence;
-
-/// The most elements of an array inside the body of a reduction, a scatter or a sort.
-const BODY_ELEMENTS: usize = 4096;
+use pjrt_cpu_passes::BODY_ELEMENTS;
 
 type Storages = SmallVec<[Storage; 2]>;
 

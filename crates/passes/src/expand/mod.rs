@@ -1,5 +1,6 @@
 //! The rewrites that must happen: each replaces something that code generation does not serve.
 
+mod bodies;
 mod complex;
 mod complex_ops;
 mod empty;
@@ -11,16 +12,13 @@ mod random;
 mod real;
 mod series;
 
-use std::sync::Arc;
-
-use pjrt_cpu_ir::{
-    BinaryOp, Builder, Dims, Direction, ElementType, Instruction, Op, Result, Shape, Shapes, UnaryOp, Value, Values,
-};
+use pjrt_cpu_ir::{BinaryOp, Dims, ElementType, Instruction, Op, Shape, UnaryOp, Value, Values};
 
 use crate::axes::{argsort, long_axes, pick, positions_in, squeezed};
 use crate::dot_route::library_widens;
 use crate::emit::is_mappable;
 use crate::rewriter::{Rewriter, one};
+pub use bodies::BODY_ELEMENTS;
 pub use random::NEXT_SEED;
 
 impl Rewriter {
@@ -37,7 +35,10 @@ impl Rewriter {
             Op::Broadcast(axes) => self.expand_broadcast(axes, node.operands[0], &node.shape().dims),
             Op::Dot(_) | Op::Convolution(_) => self.unify_factors(node),
             Op::Map if is_mappable(&node.regions[0]) => Some(self.map(&node.regions[0], &node.operands)[0]),
-            Op::Map => self.map_in_a_loop(node).map_err(|error| self.fail(node, error)).ok(),
+            Op::Map => return self.in_a_loop(node, None).map_err(|error| self.fail(node, error)).ok(),
+            Op::Reduce(axes) if bodies::is_heavy(&node.regions[0]) => {
+                return self.in_a_loop(node, Some(axes)).map_err(|error| self.fail(node, error)).ok();
+            }
             Op::Rng(distribution) => self.expand_random(*distribution, node),
             op if op.is_elementwise() => self.expand_elementwise(node),
             _ => None,
@@ -97,39 +98,5 @@ impl Rewriter {
         }
         let operands = [self.convert(lhs, element), self.convert(rhs, element)];
         Some(self.emit_copy(node, &operands)[0])
-    }
-
-    /// A loop over the elements, for a body that has control flow or arrays of its own.
-    fn map_in_a_loop(&mut self, node: &Instruction) -> Result<Value> {
-        let count = node.shape().count();
-        let mut state = Values::new();
-        state.push(self.splat(&Shape::scalar(ElementType::S64), 0));
-        state.push(self.splat(&Shape::new(node.shape().element, &[count]), 0));
-        state.extend(node.operands.iter().map(|&operand| self.reshape(operand, &[count])));
-        let shapes: Shapes = state.iter().map(|&value| self.shape(value).clone()).collect();
-        let start = || {
-            let mut builder = Builder::new();
-            let parameters: Values = shapes.iter().map(|shape| builder.parameter(shape.clone())).collect();
-            (builder, parameters)
-        };
-
-        let (mut condition, parameters) = start();
-        let end = condition.splat_like(parameters[0], count as i64);
-        let unfinished = condition.compare(Direction::Lt, parameters[0], end);
-
-        let (mut body, mut next) = start();
-        let index = next[0];
-        let element = |&array: &Value| {
-            let part = body.dynamic_slice(array, &[index], &[1]);
-            body.reshape(part, &[])
-        };
-        let arguments: Values = next[2..].iter().map(element).collect();
-        let result = body.inline(&node.regions[0], &arguments)[0];
-        let (update, step) = (body.reshape(result, &[1]), body.splat_like(index, 1));
-        (next[0], next[1]) = (body.add(index, step), body.dynamic_update_slice(next[1], update, &[index]));
-
-        let regions = vec![Arc::new(condition.finish(&[unfinished])?), Arc::new(body.finish(&next)?)];
-        let flat = self.emit_many(Op::While, &state, regions, shapes)[1];
-        Ok(self.reshape(flat, &node.shape().dims))
     }
 }
