@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from jax._src import compiler
-from jax._src.interpreters import mlir, pxla
-from jax._src.lib import _jax, _xla
-from jax._src.lib.mlir import ir
+from jax._src.interpreters import mlir
+from jaxlib import _jax
+from jaxlib.mlir import ir
 
 Transformation = Callable[[bytes], bytes | None]
 
@@ -25,6 +24,8 @@ def install() -> None:
 
 
 def _install_cost_analysis() -> None:
+    from jax._src.interpreters import pxla
+
     original = pxla.MeshComputation.cost_analysis
 
     def cost_analysis(self: Any) -> Any:
@@ -42,6 +43,9 @@ def _analyst() -> Any:
 
 
 def _install_transformations() -> None:
+    from jax._src import compiler
+    from jax._src.lib import _xla
+
     register, clear = _xla.register_xla_transform, _xla.clear_xla_transform
     compile_and_load = compiler.backend_compile_and_load
 

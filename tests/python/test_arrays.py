@@ -110,3 +110,16 @@ def test_a_failed_allocation_is_an_error():
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED.*4503599627370496"):
         jax.jit(lambda x: jnp.full((1 << 25, 1 << 25), x))(1.0)
     assert jnp.ones(3).sum() == 3
+
+
+def test_a_transfer_server_pulls_an_array(python):
+    script = """
+        import jax
+        from jax.experimental import transfer
+        server = transfer.start_transfer_server(jax.devices()[0].client, "127.0.0.1:0", ["127.0.0.1:0"])
+        x = jax.numpy.arange(300_000)
+        server.await_pull(1, [x])
+        (y,) = server.connect(server.address()).pull(1, [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding)])
+        print((x == y).all())
+    """
+    assert python(script) == "True"
