@@ -50,3 +50,8 @@ def test_an_open_layout_is_the_one_that_moves_nothing(order):
     result = jax.jit(lambda x: -x.transpose(1, 2, 0), out_shardings=Format(Layout.AUTO))(x)
     np.testing.assert_array_equal(memory(result), -memory(x))
     np.testing.assert_array_equal(result, -X.transpose(1, 2, 0))
+
+
+def test_a_result_has_the_layout_that_it_is_constrained_to():
+    result = jax.jit(lambda x: jax.lax.with_sharding_constraint(x.T, placed((1, 0, 2))))(X)
+    np.testing.assert_array_equal(memory(result), X.T.transpose(1, 0, 2).ravel())

@@ -1,9 +1,10 @@
 //! What the entry function says about its arguments and results.
 
 use pjrt_cpu_ir::{Constraint, Dims, Donation, Open, Port, Result, Shape, Sharding, ensure};
+use rustc_hash::FxHashMap;
 
 use super::{Lowering, result_types};
-use crate::generic::{Attr, Attributes, Operation, Type};
+use crate::generic::{Attr, Attributes, Block, Operation, Type};
 use crate::text::{Scanner, hlo_shardings};
 
 impl Lowering<'_> {
@@ -11,7 +12,8 @@ impl Lowering<'_> {
     pub(super) fn ports(&mut self, function: &Operation) -> Result<(Vec<Port>, Vec<Port>)> {
         let (attributes, program) = (function.attributes(), self.program);
         let arguments = &program.types[function.regions[0].arguments.clone()];
-        let results = self.port_list(result_types(function)?, attributes.items("res_attrs")?, "result")?;
+        let mut results = self.port_list(result_types(function)?, attributes.items("res_attrs")?, "result")?;
+        keep_constrained_layouts(&function.regions[0], &program.types, &mut results)?;
         let mut parameters = self.port_list(arguments, attributes.items("arg_attrs")?, "argument")?;
         // An argument has its true sizes.
         parameters.retain(|port| port.size_of_axis.is_none());
@@ -66,6 +68,32 @@ impl Lowering<'_> {
             |sharding: Option<Sharding>| sharding.map(|sharding| Constraint { sharding, open: Open::default() });
         Ok(shardy.map_or_else(|| gspmd.into_iter().map(closed).collect(), |own| vec![Some(own.unwrap_or_default())]))
     }
+}
+
+/// A result that leaves its layout open has that of the constraint that it comes from.
+fn keep_constrained_layouts(body: &Block, types: &[Type], ports: &mut [Port]) -> Result<()> {
+    let mut layouts = FxHashMap::default();
+    for op in body.operations.iter().filter(|op| op.results.len() == 1) {
+        let (attributes, first) = (op.attributes(), op.operands.first());
+        let layout = match (attributes.text("call_target_name").unwrap_or(op.name), &types[op.results.start]) {
+            ("LayoutConstraint", Type::Array(shape)) => {
+                let order = attributes.items("result_layouts")?.first().map(Attr::dims).transpose()?;
+                order.filter(|order| order.len() == shape.rank() && shape.other_axes(order).is_empty())
+            }
+            ("Sharding" | "sharding_constraint", _) => first.and_then(|id| layouts.get(id).cloned()),
+            _ => None,
+        };
+        layouts.extend(layout.map(|layout| (op.results.start, layout)));
+    }
+    let mut place = 0;
+    for id in body.operations.last().iter().flat_map(|last| &last.operands) {
+        if let (Some(port), Some(layout)) = (ports.get_mut(place).filter(|port| port.has_open_layout), layouts.get(id))
+        {
+            (port.layout, port.has_open_layout) = (Some(layout.clone()), false);
+        }
+        place += types[*id].array_count();
+    }
+    Ok(())
 }
 
 /// The minor-to-major order in `{0,1}` or `{0,1:T(8)}`. `default` and `auto` have none.
