@@ -65,15 +65,16 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
         let mut changed = ordinals().ne(0..all.len() as i32).then(|| user_data.on_devices(ordinals()));
         let results = if let Some(device) = joining {
             let (place, mut arguments) = (loaded.place_of(device)?, List::new());
-            loaded.compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
-            take_arguments(&inputs, &mut arguments)?;
-            inputs.iter().zip(&mut arguments).try_for_each(|(input, argument)| snapshot(input, argument))?;
-            let add_callbacks = |callbacks: &mut Callbacks| callbacks.add(&options, &loaded.numbers[place..=place]);
-            sharded::join(loaded, place, arguments, changed.as_ref().unwrap_or(user_data), add_callbacks)?
+            let callbacks = Callbacks::read(&options, &loaded.numbers[place..=place])?;
+            let taken = take_arguments(&inputs, &mut arguments);
+            if let Err(error) = taken.and_then(|()| prepare_to_wait(loaded, &inputs, &mut arguments)) {
+                restore(&inputs, arguments);
+                return Err(error);
+            }
+            sharded::join(loaded, place, arguments, changed.as_ref().unwrap_or(user_data), callbacks)
         } else {
             if options.num_send_ops > 0 || options.num_recv_ops > 0 {
-                let mut callbacks = Callbacks::default();
-                callbacks.add(&options, &loaded.numbers)?;
+                let callbacks = Callbacks::read(&options, &loaded.numbers)?;
                 changed.get_or_insert_with(|| user_data.clone()).set_host(Arc::new(callbacks));
             }
             run(loaded, first_device, &inputs, changed.as_ref().unwrap_or(user_data))?
@@ -168,16 +169,11 @@ unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &Us
     let (compiled, donates) = (&loaded.compiled, inputs.iter().any(|input| input.is_donated));
     let arguments = List::with_capacity(inputs.len());
     let mut call = Call { loaded, device: device.id, user_data, donates, arguments };
-    let before_queueing = |arguments: &mut [Option<Content>]| {
-        compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
-        inputs.iter().zip(arguments).try_for_each(|(input, argument)| snapshot(input, argument))
-    };
+    let before_queueing = |arguments: &mut [Option<Content>]| prepare_to_wait(loaded, inputs, arguments);
     // SAFETY: the caller's promise.
     let outcome = take_arguments(inputs, &mut call.arguments).and_then(|()| unsafe { call.dispatch(before_queueing) });
     outcome.or_else(|error| {
-        for (input, argument) in inputs.iter().zip(call.arguments).filter(|(input, _)| input.is_donated) {
-            argument.into_iter().for_each(|content| input.buffer.restore(content));
-        }
+        restore(inputs, call.arguments);
         if error.kind() != ErrorKind::Cancelled || !interpreter::take_raised() {
             return Err(error);
         }
@@ -186,6 +182,19 @@ unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &Us
         let futures = (0..executable.results().len() * loaded.numbers.len()).map(|_| Future::new(&promise)).collect();
         Ok(Results::Later(promise, futures))
     })
+}
+
+/// Checks now what a later run would find, and copies what the host may change meanwhile.
+fn prepare_to_wait(loaded: &Loaded, inputs: &[Input], arguments: &mut [Option<Content>]) -> Result<()> {
+    loaded.compiled.executable.check_flat_arguments(inputs.iter().map(|input| &input.buffer.shape))?;
+    inputs.iter().zip(arguments).try_for_each(|(input, argument)| snapshot(input, argument))
+}
+
+/// Gives the donated buffers back the contents that are intact.
+fn restore(inputs: &[Input], arguments: List<Option<Content>>) {
+    for (input, argument) in inputs.iter().zip(arguments).filter(|(input, _)| input.is_donated) {
+        argument.into_iter().for_each(|content| input.buffer.restore(content));
+    }
 }
 
 fn take_arguments(inputs: &[Input], arguments: &mut List<Option<Content>>) -> Result<()> {

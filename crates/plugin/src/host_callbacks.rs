@@ -22,12 +22,13 @@ pub struct Callbacks {
 }
 
 impl Callbacks {
-    /// Adds those of the options, which have a list for each of the devices with these numbers.
+    /// Those of the options, which have a list for each of the devices with these numbers.
     ///
     /// # Safety
     ///
     /// The options keep to the contract, by which the callbacks' arguments live until the run has ended.
-    pub unsafe fn add(&mut self, options: &PJRT_ExecuteOptions, numbers: &[u32]) -> Result<()> {
+    pub unsafe fn read(options: &PJRT_ExecuteOptions, numbers: &[u32]) -> Result<Self> {
+        let mut all = Self::default();
         let lists = |count: usize| if count == 0 { 0 } else { numbers.len() };
         // SAFETY: the caller's promise.
         unsafe {
@@ -35,16 +36,21 @@ impl Callbacks {
                 let entry = |info: &PJRT_SendCallbackInfo| {
                     (Transfer::new(Some(info.channel_id), number as usize), Shared(*info))
                 };
-                self.sends.extend(list(infos, options.num_send_ops)?.iter().map(entry));
+                all.sends.extend(list(infos, options.num_send_ops)?.iter().map(entry));
             }
             for (&infos, &number) in list(options.recv_callbacks, lists(options.num_recv_ops))?.iter().zip(numbers) {
                 let entry = |info: &PJRT_RecvCallbackInfo| {
                     (Transfer::new(Some(info.channel_id), number as usize), Shared(*info))
                 };
-                self.receives.extend(list(infos, options.num_recv_ops)?.iter().map(entry));
+                all.receives.extend(list(infos, options.num_recv_ops)?.iter().map(entry));
             }
         }
-        Ok(())
+        Ok(all)
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.sends.extend(more.sends);
+        self.receives.extend(more.receives);
     }
 
     pub fn is_empty(&self) -> bool {

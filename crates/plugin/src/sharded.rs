@@ -60,7 +60,7 @@ pub fn alone(loaded: &Loaded, device: &'static Device) -> Result<Option<Loaded>>
     Ok((!compiled.executable.outlook().communicates).then(|| loaded.only(place, compiled)))
 }
 
-/// Adds a device's call to the first round that lacks one. `add_callbacks` gets those of the round.
+/// Adds a device's call to the first round that lacks one.
 ///
 /// # Safety
 ///
@@ -70,8 +70,8 @@ pub unsafe fn join(
     place: usize,
     arguments: List<Option<Content>>,
     user_data: &UserData,
-    add_callbacks: impl FnOnce(&mut Callbacks) -> Result<()>,
-) -> Result<Results> {
+    callbacks: Callbacks,
+) -> Results {
     let (promise, count) = (Promise::of_this_process(), loaded.compiled.executable.results().len());
     let futures: Vec<_> = (0..count).map(|_| Future::new(&promise)).collect();
     let mut rounds = loaded.sharded.rounds.lock().unwrap_or_else(PoisonError::into_inner);
@@ -82,7 +82,7 @@ pub unsafe fn join(
             callbacks: Callbacks::default(),
         });
     }
-    add_callbacks(&mut rounds[position].callbacks)?;
+    rounds[position].callbacks.extend(callbacks);
     rounds[position].shares[place] = Some(Share { arguments, outcome: Outcome(promise.clone(), futures.clone()) });
     let complete = rounds.pop_front_if(|round| round.shares.iter().all(Option::is_some));
     drop(rounds);
@@ -90,7 +90,7 @@ pub unsafe fn join(
         // SAFETY: the caller's promise.
         unsafe { start(loaded, round, user_data.clone()) };
     }
-    Ok(Results::Later(promise, futures))
+    Results::Later(promise, futures)
 }
 
 unsafe fn start(loaded: &Loaded, round: Round, mut user_data: UserData) {

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from harness import ADD, F32, floats, items, program
+from harness import ADD, F32, donated_to, floats, items, program
 from pypjrt import errors
 
 X = [1, 2, 3, 4]
@@ -153,6 +153,15 @@ def test_devices_that_exchange_are_called_one_at_a_time(api):
     api.LoadedExecutable_Destroy(executable=total)
     with pytest.raises(errors.InvalidArgument, match="before it was called on all its devices"):
         api.download(results[4])
+
+
+def test_a_failed_call_for_one_device_keeps_its_donated_argument(api):
+    total = api.compile(program([donated_to(0), "T"], SUM_OVER_REPLICAS, ["%0"]), TWO_REPLICAS)
+    x, deleted = api.upload(floats(X)), api.upload(floats(X))
+    api.Buffer_Delete(buffer=deleted)
+    with pytest.raises(errors.InvalidArgument, match="argument 1"):
+        api.execute(total, x, deleted, device=api.devices[0])
+    assert api.download(x) == X
 
 
 def test_a_device_that_exchanges_nothing_needs_no_other(api):
