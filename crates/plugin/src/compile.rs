@@ -197,9 +197,10 @@ unsafe fn compile(
     let (replicas, partitions) = (build.num_replicas.max(1) as usize, build.num_partitions.max(1) as usize);
     let program = Program::new(format_of(format, code)?, code).with_devices(replicas, partitions)?;
     let program = program.with_open_parameters(build.allow_spmd_sharding_propagation_to_parameters);
-    Compiled::new(
-        backend.compile(program.with_partitioner(partitioner::partition).with_metadata(options).with_layouts())?,
-    )
+    let program = program.with_partitioner(partitioner::partition).with_metadata(options);
+    let executable = backend.compile(program.clone().with_layouts())?;
+    // The ports of a dynamic program have no layouts, so its specializations must not have any.
+    Compiled::new(if executable.is_dynamic() { backend.compile(program)? } else { executable })
 }
 
 method!(PJRT_Client_Compile_Args.client, |client, args| {

@@ -64,11 +64,6 @@ fn cached<T>(cell: &OnceLock<Result<T>>, compute: impl FnOnce() -> Result<T>) ->
 
 impl Compiled {
     pub fn new(executable: Executable) -> Result<Arc<Self>> {
-        if executable.is_dynamic() {
-            return Err(Error::unimplemented(
-                "the program's arguments or results have dynamic shapes: use the Rust API",
-            ));
-        }
         let shapes = || executable.results().iter().map(|port| &port.shape);
         Ok(Arc::new(Self {
             history: Arc::default(),

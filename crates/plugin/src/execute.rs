@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pjrt_c_api::*;
 use pjrt_cpu::ffi::UserData;
 use pjrt_cpu::ir::ensure;
-use pjrt_cpu::{Array, Error, ErrorKind, Result};
+use pjrt_cpu::{Argument, Array, Error, ErrorKind, Result};
 
 use crate::boundary::{borrow, give, list, list_mut, read_known};
 use crate::buffer::Buffer;
@@ -77,7 +77,12 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
                 let callbacks = Callbacks::read(&options, &loaded.numbers)?;
                 changed.get_or_insert_with(|| user_data.clone()).set_host(Arc::new(callbacks));
             }
-            run(loaded, first_device, &inputs, changed.as_ref().unwrap_or(user_data))?
+            let user_data = changed.as_ref().unwrap_or(user_data);
+            if loaded.compiled.executable.is_dynamic() {
+                Results::Ready(run_dynamic(loaded, &inputs, user_data)?)
+            } else {
+                run(loaded, first_device, &inputs, user_data)?
+            }
         };
         let (mut arrays, mut futures, promise) = match results {
             Results::Ready(arrays) => (arrays.into_iter(), Vec::new().into_iter(), None),
@@ -89,7 +94,8 @@ method!(PJRT_LoadedExecutable_Execute_Args.executable, |loaded, args| {
             let contents = arrays.by_ref().map(Content::Ready).chain(futures.by_ref().map(Content::Later));
             for (position, (port, content)) in ports.iter().zip(contents).enumerate() {
                 let memory = device.memories()[memory_kinds[position]];
-                outputs.add(position).write(give(Buffer::new(port.shape.clone(), layouts[position], content, memory)));
+                let shape = if let Content::Ready(array) = &content { array.shape() } else { &port.shape };
+                outputs.add(position).write(give(Buffer::new(shape.clone(), layouts[position], content, memory)));
             }
         }
         if !args.device_complete_events.is_null() {
@@ -182,6 +188,23 @@ unsafe fn run(loaded: &Loaded, device: &Device, inputs: &[Input], user_data: &Us
         let futures = (0..executable.results().len() * loaded.numbers.len()).map(|_| Future::new(&promise)).collect();
         Ok(Results::Later(promise, futures))
     })
+}
+
+/// The shapes of a dynamic program's results are known only after its run, so that takes place at once.
+///
+/// # Safety
+///
+/// As for [`Call::dispatch`].
+unsafe fn run_dynamic(loaded: &Loaded, inputs: &[Input], user_data: &UserData) -> Result<Vec<Array>> {
+    let argument = |&Input { buffer, .. }: &Input| {
+        let array = buffer.array()?;
+        let is_row_major = buffer.layout == Layout::default();
+        if is_row_major { Ok(array) } else { copy_in_layout(buffer, Layout::default())?.into_array() }
+            .map(Argument::from)
+    };
+    let mut arguments = inputs.iter().map(argument).collect::<Result<List<_>>>()?;
+    // SAFETY: the caller's promise.
+    unsafe { loaded.compiled.executable.run_with(&mut arguments, user_data) }
 }
 
 /// Checks now what a later run would find, and copies what the host may change meanwhile.

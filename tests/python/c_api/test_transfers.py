@@ -170,3 +170,20 @@ def test_a_device_that_exchanges_nothing_needs_no_other(api):
         program([], f"{body}\n%2 = stablehlo.broadcast_in_dim %1, dims = [] : (tensor<f32>) -> T", ["%2"]), TWO_REPLICAS
     )
     assert api.download(*api.execute(number, device=api.devices[1])) == [1] * 4
+
+
+def test_dynamic_arguments_and_results_have_their_true_sizes(api):
+    rows = "tensor<?x2xf32, #stablehlo.bounds<8, ?>>"
+    twice = api.compile(
+        f"""func.func @main(%x: {rows}) -> ({rows} {{mhlo.layout_mode = "{{0,1}}"}}) {{
+            %y = stablehlo.add %x, %x : {rows}
+            return %y : {rows}
+        }}"""
+    )
+    for count in (1, 3):
+        values = np.arange(2 * count).reshape(count, 2)
+        (result,) = api.execute(twice, api.upload(floats(values)))
+        assert items(api.Buffer_Dimensions(buffer=result).dims, 2, ctypes.c_int64) == [count, 2]
+        assert api.download(result) == (2 * values).ravel().tolist()
+    with pytest.raises(errors.InvalidArgument, match="does not fit"):
+        api.execute(twice, api.upload(floats(np.zeros((9, 2)))))
